@@ -35,19 +35,20 @@ async def create(
     definition: StudyDefinition,
     key: str | None,
     caller_left: Callable[[], Awaitable[bool]],
+    owner: str,
 ) -> api.Study:
-    """A new study, or the one that an earlier request with this idempotency key made."""
+    """A new study, or the one that the owner's earlier request with this idempotency key made."""
 
     async def attempt() -> api.Study:
         if key is not None and (
-            earlier := await run_in_threadpool(_earlier, store, definition, key)
+            earlier := await run_in_threadpool(_earlier, store, definition, owner, key)
         ):
             return earlier
         data = await preparer.prepare(definition) if definition.data else None
         # Nobody would know of the study, and it would wait to take the workers of the next server.
         if await caller_left():
             raise ConflictError("The request was abandoned while its data was read.")
-        return await run_in_threadpool(_insert, store, definition, key, data)
+        return await run_in_threadpool(_insert, store, definition, owner, key, data)
 
     with suppress(IntegrityError):  # a twin took the key first, or the cached data was just deleted
         return await attempt()
@@ -102,9 +103,9 @@ def row(tx: Transaction, study_id: str) -> Study:
     return study
 
 
-def _earlier(store: Store, definition: StudyDefinition, key: str) -> api.Study | None:
+def _earlier(store: Store, definition: StudyDefinition, owner: str, key: str) -> api.Study | None:
     with store.read() as tx:
-        study = tx.scalar(select(Study).where(Study.idempotency_key == key))
+        study = tx.scalar(select(Study).filter_by(owner=owner, idempotency_key=key))
         if study and StudyDefinition.model_validate(study.definition) != definition:
             raise InputError(f"was used for study {study.id}, with another body", "Idempotency-Key")
         return document(tx, study) if study else None
@@ -127,7 +128,11 @@ def _best_of(store: Store, study_id: str) -> list[Params]:
 
 
 def _insert(
-    store: Store, definition: StudyDefinition, key: str | None, data: PreparedData | None
+    store: Store,
+    definition: StudyDefinition,
+    owner: str,
+    key: str | None,
+    data: PreparedData | None,
 ) -> api.Study:
     inherited = (
         _best_of(store, definition.start_from) if isinstance(definition.start_from, str) else []
@@ -140,6 +145,7 @@ def _insert(
         study = Study(
             id=secrets.token_hex(6),
             name=definition.name,
+            owner=owner,
             idempotency_key=key,
             definition=definition.model_dump(mode="json", exclude_unset=True),
             plan=plan,
@@ -151,17 +157,18 @@ def _insert(
             created_at=tx.now,
         )
         tx.add(study)
-        tx.flush()
         tx.news.add(WORK)
         return document(tx, study)
 
 
 def document(tx: Transaction, study: Study) -> api.Study:
+    tx.flush()  # which settles the revision
     plan = study.plan
     best = None if study.best_trial is None else results.search_run(tx, study.id, study.best_trial)
     return api.Study(
         id=study.id,
         name=study.name,
+        owner=study.owner,
         task=study.definition["task"],
         objective=plan.objective,
         direction=plan.direction,
@@ -173,6 +180,7 @@ def document(tx: Transaction, study: Study) -> api.Study:
             phase=None if study.state in api.ENDED else study.phase,
             trials={state: study.trial_counts.get(state, 0) for state in api.TRIAL_STATES},
             seconds=study.seconds_used,
+            seconds_left=_seconds_left(study, best),
             runs_left=study.open_runs,
         ),
         data=None if study.is_external else study.data.summary,
@@ -183,7 +191,26 @@ def document(tx: Transaction, study: Study) -> api.Study:
         resolved=plan.model_dump(mode="json"),
         created_at=study.created_at,
         ended_at=study.ended_at,
+        revision=study.revision,
     )
+
+
+def _seconds_left(study: Study, best: Run | None) -> float | None:
+    """The rest of `budget.seconds`, or less if at its pace so far the study runs out of trials."""
+    plan, counts = study.plan, study.trial_counts
+    if study.state in api.ENDED:
+        return None
+    if study.phase == "test":
+        return 0.0
+    limits = [] if plan.seconds is None else [plan.seconds - study.seconds_used]
+    a_run = (best.seconds if best else 0.0) / max(1, study.leased_runs)
+    tried = study.trial_count - counts.get("waiting", 0) - counts.get("running", 0)
+    if study.phase == "confirmation":
+        limits.append(study.open_runs * a_run)
+    elif plan.trials and tried:
+        contest = plan.confirm.top * plan.confirm.seeds * plan.arm_count if plan.confirm else 0
+        limits.append(study.seconds_used * (plan.trials / tried - 1) + contest * a_run)
+    return max(0.0, min(limits)) if limits else None
 
 
 def _baseline(study: Study) -> api.Baseline:

@@ -1,72 +1,32 @@
 """The database's tables. A change here needs a migration; a test compares the two."""
 
 import math
-from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any, ClassVar, Literal
+from datetime import datetime
+from typing import ClassVar, Literal
 
 from sqlalchemy import (
     JSON,
     BigInteger,
-    ColumnElement,
-    DateTime,
-    Dialect,
     Double,
     ForeignKey,
     Index,
     MetaData,
     Text,
-    TypeDecorator,
     UniqueConstraint,
-    cast,
+    event,
     text,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, object_session, relationship
 
+from gatetune.service.columns import Json as Json
+from gatetune.service.columns import Plan, UtcTime
+from gatetune.spec.access import Role
 from gatetune.spec.api import Phase, StudyState, TrialState
 from gatetune.spec.resolve import ResolvedStudy
 
-Json = dict[str, Any]
-Job = Literal["train", "test"]
+Job = Literal["train", "restore", "test"]
 
 _LEASED = text("worker_id IS NOT NULL")
-
-
-class UtcTime(TypeDecorator[datetime]):
-    """A time in UTC, stored without its zone because SQLite has none."""
-
-    impl = DateTime
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
-
-
-class Plan(TypeDecorator[ResolvedStudy]):
-    """JSON that is parsed once. Nearly every call reads it, and it hardly ever changes."""
-
-    impl = JSON
-    cache_ok = True
-
-    def process_bind_param(self, value: ResolvedStudy | None, dialect: Dialect) -> Json | None:
-        return value.model_dump(mode="json") if value else None
-
-    def column_expression(self, column: ColumnElement[Any]) -> ColumnElement[Any]:
-        return cast(column, _PlanText)
-
-
-class _PlanText(TypeDecorator[ResolvedStudy]):
-    impl = Text
-    cache_ok = True
-
-    def process_result_value(self, value: str | None, dialect: Dialect) -> ResolvedStudy | None:
-        return _parsed_plan(value) if value else None
-
-
-_parsed_plan = lru_cache(256)(ResolvedStudy.model_validate_json)
 
 
 class Base(DeclarativeBase):
@@ -99,6 +59,29 @@ class Installation(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
 
 
+class Token(Base):
+    """A named token. Only its digest is stored."""
+
+    __tablename__ = "tokens"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[Role]
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class SignIn(Base):
+    """A browser's session, or a link that opens one."""
+
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    token: Mapped[str]  # as with owners, a name and no foreign key: the admin's token has no row
+    is_link: Mapped[bool]
+    expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
 class Dataset(Base):
     """An uploaded file, known by the hash of its bytes."""
 
@@ -107,6 +90,7 @@ class Dataset(Base):
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str]
+    owner: Mapped[str] = mapped_column(default="admin")
     size: Mapped[int] = mapped_column(BigInteger)
     blob: Mapped[str]
     created_at: Mapped[datetime]
@@ -132,11 +116,13 @@ class Study(Base):
     """Whatever changes a study or one of its runs holds the lock of this row."""
 
     __tablename__ = "studies"
+    __table_args__ = (UniqueConstraint("owner", "idempotency_key"),)
 
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str | None]
-    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    owner: Mapped[str]
+    idempotency_key: Mapped[str | None]
     definition: Mapped[Json]
     plan: Mapped[ResolvedStudy] = mapped_column("resolved", Plan)
     data_key: Mapped[str | None] = mapped_column(ForeignKey(PreparedData.key))
@@ -146,10 +132,12 @@ class Study(Base):
     error: Mapped[str | None]
     created_at: Mapped[datetime]
     ended_at: Mapped[datetime | None]
+    revision: Mapped[int] = mapped_column(BigInteger, default=1)  # the id of its latest event
 
     seconds_used: Mapped[float] = mapped_column(default=0.0)
     deadline: Mapped[float | None]  # the `seconds_used` at which this phase must end
     clock_at: Mapped[datetime | None]
+    short_since: Mapped[datetime | None]  # it has held less than its share of the workers
 
     # Kept up by `scheduling`, so that no call has to count a study's rows.
     trial_counts: Mapped[Json] = mapped_column(default=dict)
@@ -175,6 +163,13 @@ class Study(Base):
         return sum(self.trial_counts.values())
 
 
+@event.listens_for(Study, "before_update")
+def _count_revision(_mapper: object, _connection: object, study: Study) -> None:
+    """Any change is an event, which comes after those of the trials that changed with it."""
+    if (session := object_session(study)) and session.is_modified(study):
+        study.revision += 1
+
+
 class Run(Base):
     """One training of a trial: `repeat` 0 is the search's, the others confirm it on fresh seeds.
 
@@ -188,6 +183,7 @@ class Run(Base):
         Index(None, "study_id", "repeat", "loss"),
         Index(None, "study_id", "fingerprint"),
         Index(None, "study_id", "weights"),
+        Index(None, "study_id", "revision"),
         Index(None, "study_id", "job", "worker_id"),
         # Partial, or a search for waiting runs could go through all that have no worker.
         Index(None, "worker_id", sqlite_where=_LEASED, postgresql_where=_LEASED),
@@ -205,7 +201,9 @@ class Run(Base):
     state: Mapped[TrialState]
     reason: Mapped[str | None]
     created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    revision: Mapped[int | None] = mapped_column(BigInteger)  # the id of the trial's latest event
 
     epochs: Mapped[int] = mapped_column(default=0)
     seconds: Mapped[float] = mapped_column(default=0.0)
@@ -223,9 +221,10 @@ class Run(Base):
     last_worker_id: Mapped[str | None]
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
+    leased_at: Mapped[datetime | None]
+    recalled: Mapped[bool] = mapped_column(default=False)  # its slot is due to another study
 
     # A user's script has no row in `workers`, so each of its leases keeps its own time.
-    leased_at: Mapped[datetime | None]
     lease_seconds: Mapped[float | None]
     lease_until: Mapped[datetime | None]
 
@@ -276,6 +275,9 @@ class Worker(Base):
     backend: Mapped[str]
     note: Mapped[str | None]
     slots: Mapped[int]
+    version: Mapped[str]
+    only_study: Mapped[str | None]
+    epochs_per_minute: Mapped[float]
     sequence: Mapped[int]
     present: Mapped[bool]  # false once it has said goodbye
     seen_at: Mapped[datetime]

@@ -48,6 +48,8 @@ def document(plan: ResolvedStudy, run: Run) -> api.Trial:
         seconds=run.seconds,
         parameter_count=plan.parameter_count(run.params),
         reason=run.reason,
+        started_at=run.started_at,
+        ended_at=run.ended_at,
     )
 
 

@@ -30,7 +30,12 @@ def page(store: Store, timing: Timing, paging: Paging) -> api.Page[api.Worker]:
 
         def document(row: Worker) -> api.Worker:
             info = WorkerInfo.model_validate(row, from_attributes=True)
-            return api.Worker(**dict(info), leases=leases.get(row.id, 0), seen_at=row.seen_at)
+            return api.Worker(
+                **dict(info),
+                leases=leases.get(row.id, 0),
+                epochs_per_minute=row.epochs_per_minute,
+                seen_at=row.seen_at,
+            )
 
         alive = Worker.seen_at >= tx.now - timedelta(seconds=timing.lease)
         return paging.page(tx, select(Worker).where(Worker.present, alive), Worker.id, document)

@@ -43,6 +43,7 @@ class Dataset(BaseModel):
     id: str = Field(description="The SHA-256 of its bytes.")
     name: str = Field(description="Its name at the latest upload, which tells its format.")
     reference: str = Field(description="`ID/NAME`: as the id in a study, but with the name fixed.")
+    owner: str = Field("admin", description="The name of the token that first uploaded it.")
     size: int
     created_at: datetime
 
@@ -57,6 +58,8 @@ class Trial(BaseModel):
     seconds: float = Field(description="The time that its epochs took.")
     parameter_count: int | None = Field(description="The size of its network.")
     reason: str | None = Field(description="Why it ended before its last epoch.")
+    started_at: datetime | None
+    ended_at: datetime | None
 
 
 class Point(BaseModel):
@@ -195,6 +198,7 @@ class Progress(BaseModel):
     phase: Phase | None = Field(description="Null once the study has ended.")
     trials: dict[TrialState, int] = Field(description="How many trials are in each state.")
     seconds: float = Field(description="How much of `budget.seconds` is used.")
+    seconds_left: float | None = Field(description="An estimate; null while there is none.")
     runs_left: int = Field(description="Training or scoring runs that are waiting or under way.")
 
 
@@ -208,6 +212,7 @@ class StudyBudget(BaseModel):
 class Study(BaseModel):
     id: str
     name: str | None
+    owner: str = Field(description="The name of the token that made it.")
     task: str
     objective: str
     direction: Literal["minimize", "maximize"]
@@ -227,10 +232,12 @@ class Study(BaseModel):
     resolved: dict[str, Any] = Field(description="The search, with every default filled in.")
     created_at: datetime
     ended_at: datetime | None
+    revision: int = Field(description="The id of the event that tells of this state.")
 
 
 class Worker(WorkerInfo):
     leases: int = Field(description="How many runs it holds.")
+    epochs_per_minute: float = Field(description="Its throughput over about the last minute.")
     seen_at: datetime
 
 

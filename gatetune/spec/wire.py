@@ -20,6 +20,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
+from gatetune import __version__
 from gatetune.config import TrialSpec, as_loss
 
 PROTOCOL = 1
@@ -161,6 +162,9 @@ class Report(AboutLease):
     test: HeldOutScore | None = None
     outcome: Outcome | None = None
     reason: str | None = None
+    damaged: Label | None = Field(
+        None, description="With `returned`: a blob of the lease that is missing or not whole."
+    )
 
     @model_validator(mode="after")
     def _is_a_curve(self) -> Self:
@@ -180,6 +184,7 @@ class WorkerInfo(BaseModel):
     backend: Label
     note: str | None = Field(None, description="Why it fell back to a slower back end.")
     slots: Count
+    version: Label = Field(__version__, description="That of its gatetune.")
 
 
 class Call(BaseModel):

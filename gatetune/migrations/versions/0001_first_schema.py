@@ -17,10 +17,30 @@ def upgrade() -> None:
     )
     op.bulk_insert(installation, [{"id": secrets.token_hex(6)}])
     op.create_table(
+        "tokens",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name="pk_tokens"),
+        sa.UniqueConstraint("digest", name="uq_tokens_digest"),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sign_ins"),
+    )
+    op.create_index("ix_sign_ins_expires_at", "sign_ins", ["expires_at"])
+    op.create_table(
         "datasets",
         sa.Column("serial", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("blob", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
@@ -48,6 +68,9 @@ def upgrade() -> None:
         sa.Column("backend", sa.Text(), nullable=False),
         sa.Column("note", sa.Text(), nullable=True),
         sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=False),
+        sa.Column("only_study", sa.Text(), nullable=True),
+        sa.Column("epochs_per_minute", sa.Double(), nullable=False),
         sa.Column("sequence", sa.Integer(), nullable=False),
         sa.Column("present", sa.Boolean(), nullable=False),
         sa.Column("seen_at", sa.DateTime(), nullable=False),
@@ -58,6 +81,7 @@ def upgrade() -> None:
         sa.Column("serial", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("idempotency_key", sa.Text(), nullable=True),
         sa.Column("definition", sa.JSON(), nullable=False),
         sa.Column("resolved", sa.JSON(), nullable=False),
@@ -68,9 +92,11 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("seconds_used", sa.Double(), nullable=False),
         sa.Column("deadline", sa.Double(), nullable=True),
         sa.Column("clock_at", sa.DateTime(), nullable=True),
+        sa.Column("short_since", sa.DateTime(), nullable=True),
         sa.Column("trial_counts", sa.JSON(), nullable=False),
         sa.Column("unfit_trials", sa.Integer(), nullable=False),
         sa.Column("open_runs", sa.Integer(), nullable=False),
@@ -83,7 +109,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["data_key"], ["prepared_data.key"], name="fk_studies_data_key"),
         sa.PrimaryKeyConstraint("serial", name="pk_studies"),
         sa.UniqueConstraint("id", name="uq_studies_id"),
-        sa.UniqueConstraint("idempotency_key", name="uq_studies_idempotency_key"),
+        sa.UniqueConstraint("owner", "idempotency_key", name="uq_studies_owner_idempotency_key"),
     )
     op.create_index("ix_studies_state", "studies", ["state"])
 
@@ -132,7 +158,9 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=True),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.Column("revision", sa.BigInteger(), nullable=True),
         sa.Column("epochs", sa.Integer(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("best_epoch", sa.Integer(), nullable=True),
@@ -148,6 +176,7 @@ def upgrade() -> None:
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
         sa.Column("leased_at", sa.DateTime(), nullable=True),
+        sa.Column("recalled", sa.Boolean(), nullable=False),
         sa.Column("lease_seconds", sa.Double(), nullable=True),
         sa.Column("lease_until", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -172,6 +201,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_trial_runs_study_id_fingerprint", "trial_runs", ["study_id", "fingerprint"])
     op.create_index("ix_trial_runs_study_id_weights", "trial_runs", ["study_id", "weights"])
+    op.create_index("ix_trial_runs_study_id_revision", "trial_runs", ["study_id", "revision"])
     leased = sa.text("worker_id IS NOT NULL")
     op.create_index(
         "ix_trial_runs_worker_id",
@@ -182,5 +212,6 @@ def upgrade() -> None:
     )
     op.execute(
         "CREATE VIEW trials AS SELECT study_id, trial AS number, state, params, value, epochs, "
-        "best_epoch, seconds, reason, created_at, ended_at FROM trial_runs WHERE repeat = 0"
+        "best_epoch, seconds, reason, created_at, started_at, ended_at "
+        "FROM trial_runs WHERE repeat = 0"
     )

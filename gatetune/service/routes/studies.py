@@ -5,11 +5,13 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from gatetune.service import steering, studies, trials
+from gatetune.service.routes import events
 from gatetune.service.routes.context import Pages, Service, StudyId, TrialNumber
 from gatetune.spec import api
 from gatetune.spec.parsing import parse_change, parse_definition
 
 router = APIRouter(prefix="/v1/studies", tags=["studies"])
+router.include_router(events.router)
 
 # How soon a wait notices what another server on the same database has done.
 _RECHECK_SECONDS = 1.0
@@ -59,7 +61,12 @@ async def create_study(
     """
     definition = await run_in_threadpool(parse_definition, *await _document(request, "study"))
     study = await studies.create(
-        service.store, service.preparer, definition, idempotency_key, request.is_disconnected
+        service.store,
+        service.preparer,
+        definition,
+        idempotency_key,
+        request.is_disconnected,
+        "admin",
     )
     response.headers["Location"] = f"{router.prefix}/{study.id}"
     return study

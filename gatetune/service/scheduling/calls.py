@@ -1,5 +1,6 @@
 """Answers a worker's call, and notices the workers that have stopped calling."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -55,7 +56,11 @@ def _check_in(tx: Transaction, call: Call) -> bool:
     worker = tx.scalar(_WORKER, {"worker": call.worker.id})
     if worker and call.sequence < worker.sequence:
         return False
-    worker = worker or Worker()
+    worker = worker or Worker(seen_at=tx.now, epochs_per_minute=0.0)
+    faded = math.exp(min(0.0, (worker.seen_at - tx.now) / timedelta(minutes=1)))
+    epochs = sum(len(each.epochs) for each in call.reports if call.sequence != worker.sequence)
+    worker.epochs_per_minute = worker.epochs_per_minute * faded + epochs
+    worker.only_study = call.only_study
     worker.sequence, worker.present, worker.seen_at = call.sequence, not call.leaving, tx.now
     for field, value in call.worker:
         setattr(worker, field, value)

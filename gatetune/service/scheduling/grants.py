@@ -125,7 +125,7 @@ class _Grant:
         if found and not study.leased_runs:
             self._timing.tick(study, tx.now)
         for run in found:
-            runs.lease(study, run, self._call.worker.id)
+            runs.lease(tx, study, run, self._call.worker.id)
         self._granted += len(found)
 
     def _fail(self, error: str) -> None:

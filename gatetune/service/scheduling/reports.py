@@ -22,6 +22,7 @@ def apply(tx: Transaction, blobs: Blobs, study: Study, run: Run, report: Report)
         report = report.model_copy(update={"outcome": "crashed", "reason": "it skipped epochs."})
     elif not report.epochs or report.epochs[-1].epoch >= run.epochs:
         _record_curve(tx, run, report.epochs)
+        runs.touch(study, run)
         _record_best(tx, study, run, report.best, _uploaded(blobs, run, report.weights))
         if checkpoint := _uploaded(blobs, run, report.checkpoint):
             tx.discard(run.checkpoint if run.checkpoint != checkpoint else None)

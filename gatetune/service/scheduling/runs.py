@@ -86,6 +86,7 @@ def create(tx: Transaction, study: Study, trial: int, repeat: int, params: Json)
     study.open_runs += 1
     if repeat == 0:
         _count(study, Counter(waiting=1))
+    touch(study, run)
     return run
 
 
@@ -94,12 +95,13 @@ def queue(tx: Transaction, study: Study, run: Run, job: Job) -> None:
     tx.news.add(WORK)
 
 
-def lease(study: Study, run: Run, worker_id: str) -> None:
+def lease(tx: Transaction, study: Study, run: Run, worker_id: str) -> None:
     """Give a worker a run that is waiting, or the next rung of one that is paused."""
     job = run.job or "train"
     _move(study, run, "running" if job == "train" else run.state, job, worker_id)
     run.attempt += 1
-    run.last_worker_id = worker_id
+    run.last_worker_id, run.leased_at = worker_id, tx.now
+    run.started_at = run.started_at or tx.now
     if study.state == "queued":
         study.state = "running"
 
@@ -146,7 +148,10 @@ def prune_paused(tx: Transaction, study: Study, reason: str) -> None:
     paused = (Run.study_id == study.id, Run.repeat == 0, Run.state == "paused")
     tx.discard(*tx.scalars(select(Run.checkpoint).where(*paused)))
     changes = {"state": "pruned", "reason": reason, "checkpoint": None, "ended_at": tx.now}
-    tx.execute(update(Run).where(*paused).values(changes))
+    first = study.revision + 1
+    events = {"revision": first + Run.trial}
+    tx.execute(update(Run).where(*paused).values(changes | events))
+    study.revision = first + study.trial_count
     count = study.trial_counts.get("paused", 0)
     _count(study, Counter(paused=-count, pruned=count))
 
@@ -178,14 +183,21 @@ def drop_weights(tx: Transaction, run: Run) -> None:
     run.weights = None
 
 
+def touch(study: Study, run: Run) -> None:
+    """Make an event of a change to a trial. It takes the place of the trial's earlier event."""
+    if run.repeat == 0:
+        run.revision = study.revision = study.revision + 1
+
+
 def _move(
     study: Study, run: Run, state: TrialState, job: Job | None = None, worker_id: str | None = None
 ) -> None:
     if run.repeat == 0 and state != run.state:
         _count(study, Counter({run.state: -1, state: 1}))
+        touch(study, run)
     study.open_runs += (job is not None) - (run.job is not None)
     study.leased_runs += (worker_id is not None) - (run.worker_id is not None)
-    run.state, run.job, run.worker_id = state, job, worker_id
+    run.state, run.job, run.worker_id, run.recalled = state, job, worker_id, False
 
 
 def _count(study: Study, changes: Counter[str]) -> None:

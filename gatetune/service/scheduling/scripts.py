@@ -164,8 +164,8 @@ def _start(tx: Transaction, study: Study, run: Run, holder: str, seconds: float)
         runs.erase_curve(tx, run)
         run.epochs = 0
         _set_value(study, run, None, None)
-    runs.lease(study, run, holder)
-    run.seconds, run.leased_at, run.lease_seconds = 0.0, tx.now, seconds
+    runs.lease(tx, study, run, holder)
+    run.seconds, run.lease_seconds = 0.0, seconds
     run.lease_until = tx.now + timedelta(seconds=seconds)
 
 
@@ -217,6 +217,7 @@ def _record(tx: Transaction, study: Study, run: Run, value: float | None) -> Non
         reports.NEW_POINTS, point | {"value": value, "seconds": elapsed - run.seconds}
     )
     run.epochs, run.seconds = epoch, elapsed
+    runs.touch(study, run)
     if best < run.standing[0]:
         _set_value(study, run, value, epoch)
     if why_pruned:

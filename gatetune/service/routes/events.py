@@ -1,0 +1,55 @@
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from gatetune.errors import InputError
+from gatetune.service import events, studies
+from gatetune.service.routes.context import Service, StudyId
+
+router = APIRouter()
+
+# A stream looks for changes this often, so its cost does not depend on how busy the study is.
+_PERIOD_SECONDS = 0.5
+
+
+def _start(
+    service: Service,
+    study_id: StudyId,
+    last_event_id: Annotated[int | None, Header(ge=0)] = None,
+    after: Annotated[int, Query(ge=0, description="For want of `Last-Event-ID`.")] = 0,
+) -> int:
+    """A dependency, since a stream that has begun can no longer be refused."""
+    start, field = (after, "after") if last_event_id is None else (last_event_id, "Last-Event-ID")
+    with service.store.read() as tx:
+        if start > studies.row(tx, study_id).revision:
+            raise InputError("is not the id of an event of this study", field)
+    return start
+
+
+@router.get("/{study_id}/events", response_class=EventSourceResponse)
+async def follow_study(
+    service: Service,
+    study_id: StudyId,
+    last_id: Annotated[int, Depends(_start)],
+    trials: Annotated[bool, Query(description="Whether to send the events `trial`.")] = True,
+) -> AsyncIterator[ServerSentEvent]:
+    """An event `trial` for each trial that has changed, then an event `study`, and so on.
+
+    Each holds the whole present document. The stream ends with the study.
+    """
+    store = service.store
+    with store.news.listen(study_id) as listener:
+        while not store.news.closed:
+            batch = await run_in_threadpool(
+                events.since, store, study_id, last_id, with_trials=trials
+            )
+            for event in batch.events:
+                yield event
+            if batch.is_last:
+                return
+            last_id = batch.last_id
+            if batch.caught_up:
+                await listener.wait(_PERIOD_SECONDS)
