@@ -45,7 +45,7 @@ class Codec(BaseModel):
         """The study's way of reading, as far as it can hold for this file."""
         if self.reading.train == f"*{ending_of(source)}":
             return self.reading
-        return DataSpec(train=source.name, **self.reading.model_dump(include=set(CELL_KEYS)))
+        return DataSpec(train=source.name, **self.reading.model_dump(include={*CELL_KEYS}))
 
     def arrange(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """A caller's list as one element per prediction, for tasks that accept another form."""

@@ -14,7 +14,7 @@ from gatetune.scores import Array
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
 
-_TARGET_NAME = re.compile(r"labels?|targets?|class|y|tags?", re.IGNORECASE)
+TARGET_NAME = re.compile(r"labels?|targets?|class|y|tags?", re.IGNORECASE)
 _INPUT_NAME = re.compile(r"text|inputs?|tokens|words|x", re.IGNORECASE)
 _ID_NAME = re.compile(r"(?i:(.*[_ .-])?(id|idx|index)|#|unnamed: 0.*)|[Nn][or]\.?|.*[a-z]I[dD]")
 _NUMBERED = re.compile(r"\d")
@@ -95,13 +95,13 @@ def choose_columns(
         )
     target = targets[0] if targets else table.default_target
     if target is None:
-        free = _free_columns(table, inputs + groups, needed=1 if inputs else 2)
+        free = free_columns(table, inputs + groups, needed=1 if inputs else 2)
         target = _only_target(table, free, could_be_target)
     if target in inputs:
         raise InputError(f"{quoted(target.name)} is the target, and cannot be read", "data.input")
     if not inputs:
         inputs = [column for column in table.default_inputs if column not in (target, *groups)]
-        inputs = inputs or _only_inputs(table, _free_columns(table, [target, *groups]))
+        inputs = inputs or _only_inputs(table, free_columns(table, [target, *groups]))
     if not (data.input and data.target):
         table.notes.append(f"The input is {names_of(inputs)}; the target is {names_of([target])}.")
     return keys_of(inputs), ColumnKey.of(target)
@@ -122,10 +122,10 @@ def counts_rows(values: Array) -> bool:
     return bool((np.diff(np.sort(values)) == 1).all())
 
 
-def _free_columns(table: Table, taken: Sequence[Column], needed: int = 1) -> list[Column]:
+def free_columns(table: Table, taken: Sequence[Column], needed: int = 1) -> list[Column]:
     """The other columns, without the empty ones and those that only number the rows."""
     others = [column for column in table.columns if column not in taken]
-    filled = [c for c in others if kind_of(c) != "empty" or _TARGET_NAME.fullmatch(c.name)]
+    filled = [c for c in others if kind_of(c) != "empty" or TARGET_NAME.fullmatch(c.name)]
     if len(filled) < needed and (empty := [column for column in others if column not in filled]):
         raise table.source.error(f"has nothing in {names_of(empty)}", field="data.train")
     useful = [column for column in filled if not _identifies_rows(table, column)]
@@ -149,7 +149,7 @@ def _identifies_rows(table: Table, column: Column) -> bool:
 def _only_target(table: Table, free: list[Column], fits: Callable[[Column], bool]) -> Column:
     if len(free) == 1:
         return free[0]
-    candidates = [column for column in free if _TARGET_NAME.fullmatch(column.name)]
+    candidates = [column for column in free if TARGET_NAME.fullmatch(column.name)]
     if len(candidates) != 1:
         candidates = [c for c in free if not _INPUT_NAME.fullmatch(c.name)]
     if len(candidates) != 1:

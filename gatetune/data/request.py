@@ -14,9 +14,9 @@ from gatetune.spec.definition import DataSpec
 
 Tables = dict[Split, Table]
 
-# The settings that say what a cell means, and those that say how one kind of file is laid out.
-CELL_KEYS = ("missing", "date_format", "decimal", "max_length")
-_LAYOUT_KEYS = ("format", "encoding", "delimiter", "quote", "header", "sheet")
+# The settings that say what a cell means. The other reading keys hold for one kind of file only.
+CELL_KEYS = ("missing", "date_format", "decimal")
+READING_KEYS = ("format", "encoding", "delimiter", "quote", "header", "sheet", *CELL_KEYS)
 _FEW_TO_SCORE = 20
 
 
@@ -37,7 +37,7 @@ class Request:
     @property
     def reading(self) -> DataSpec:
         """The settings that prediction needs. Of the files' names only the ending is kept."""
-        kept = self.data.model_dump(include={*CELL_KEYS, *_LAYOUT_KEYS})
+        kept = self.data.model_dump(include={*READING_KEYS, "max_length"})
         return DataSpec(train=f"*{ending_of(self.sources['train'])}", **kept)
 
     @property

@@ -4,7 +4,7 @@ Every file of examples becomes a `Table`. The `to_*` functions then read its col
 of value, and refuse the first cell that is not, naming its line.
 """
 
-from gatetune.data.readers.formats import format_of, read_sentences, read_table
+from gatetune.data.readers.formats import format_of, layout_of_lines, read_sentences, read_table
 from gatetune.data.readers.json_lines import table_from_records
 from gatetune.data.readers.kinds import find_time_columns, kind_of
 from gatetune.data.readers.labels import Labels, to_labels
@@ -29,6 +29,7 @@ __all__ = [
     "find_time_columns",
     "format_of",
     "kind_of",
+    "layout_of_lines",
     "read_lines",
     "read_sentences",
     "read_table",

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gatetune.data.readers.dialect import BLANKS, Dialect, excel_hint, find_dialects
+from gatetune.data.readers.dialect import BLANKS, NO_DELIMITER, Dialect, excel_hint, find_dialects
 from gatetune.data.readers.grid import Rows, build_table
 from gatetune.data.readers.layout import is_numeral
 from gatetune.data.readers.source import Notes, Source, counted
 from gatetune.data.readers.table import Table, check_width, list_lengths
-from gatetune.data.readers.text import find_encoding, in_blocks, lines_of, open_text
+from gatetune.data.readers.text import in_blocks, open_lines
 from gatetune.errors import InputError
 from gatetune.spec.definition import DataSpec
 
@@ -22,10 +22,8 @@ _QUOTE_FIELD = "data.quote"
 
 
 def read_delimited(source: Source, data: DataSpec) -> Table:
-    notes = Notes(source)
-    encoding = find_encoding(source, data, notes)
-    with open_text(source, encoding) as file:
-        head = next(in_blocks(islice(lines_of(source, file), _HEAD_LINES)), [])
+    with open_lines(source, data) as lines:
+        head = next(in_blocks(islice(lines, _HEAD_LINES)), [])
     if not any(line.strip() for line in head):
         raise source.error("is empty")
 
@@ -33,16 +31,15 @@ def read_delimited(source: Source, data: DataSpec) -> Table:
     for dialect in find_dialects(head, data):
         parser = _Parser(source, data, dialect, rectangular=failure is not None)
         try:
-            with open_text(source, encoding) as file:
-                rows = parser.rows(lines_of(source, file))
-                table = build_table(source, data, rows, dialect.delimiter)
+            with open_lines(source, data) as lines:
+                table = build_table(source, data, parser.rows(lines), dialect.delimiter)
         except InputError as error:
             if not failure and (error.field != _QUOTE_FIELD or parser.is_ambiguous):
                 raise
             failure = failure or error
         else:
-            table.notes[:0] = notes + parser.notes()
-            table.delimiter = dialect.delimiter
+            table.notes[:0] = parser.notes()
+            table.delimiter = None if dialect.delimiter == NO_DELIMITER else dialect.delimiter
             return table
     raise failure or AssertionError("there is always a dialect")
 

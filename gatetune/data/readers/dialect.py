@@ -13,7 +13,7 @@ from gatetune.spec.definition import DataSpec
 # Runs of blanks, as in columns that were lined up.
 BLANKS = " "
 # A file of one column: no text holds ASCII's unit separator.
-_NO_DELIMITER = "\x1f"
+NO_DELIMITER = "\x1f"
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
 _NUMBERS = re.compile(r"[-+.\deE\s]+(NaN\s*)*")
@@ -73,9 +73,9 @@ def _find_delimiter(lines: list[str], data: DataSpec) -> str:
     best = max(fits.values())
     if best == 0:
         numeric = sum(bool(_NUMBERS.fullmatch(line)) and len(line.split()) > 1 for line in lines)
-        return BLANKS if numeric >= len(lines) / 2 else _NO_DELIMITER
+        return BLANKS if numeric >= len(lines) / 2 else NO_DELIMITER
     if _is_one_column(lines, fits[","] == best):
-        return _NO_DELIMITER
+        return NO_DELIMITER
     tied = [delimiter for delimiter in _DELIMITERS if fits[delimiter] == best]
     if len(tied) == 1 or (data.format == "tsv" and tied[0] == "\t"):
         return tied[0]

@@ -6,12 +6,14 @@ import pyarrow as pa
 
 from gatetune.data.readers.delimited import read_delimited
 from gatetune.data.readers.json_lines import read_json_lines
+from gatetune.data.readers.labelled import has_labelled_lines, read_labelled
 from gatetune.data.readers.parquet import read_parquet
 from gatetune.data.readers.series_files import mark_ucr, read_npz, read_ts
-from gatetune.data.readers.source import Source, check_file, excerpt, open_bytes
+from gatetune.data.readers.source import Notes, Source, check_file, excerpt, open_bytes
 from gatetune.data.readers.spreadsheet import read_xlsx
 from gatetune.data.readers.table import Table
 from gatetune.data.readers.tagged import conll_format, read_conll, read_conllu
+from gatetune.data.readers.text import find_encoding
 from gatetune.errors import InputError
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import suggestion
@@ -28,6 +30,7 @@ _READERS = {
     "npz": read_npz,
     "conllu": read_conllu,
     "conll": read_conll,
+    "labelled": read_labelled,
 }
 _OTHER_NAMES = {
     "tab": "tsv",
@@ -66,19 +69,31 @@ def read_table(source: Source, data: DataSpec) -> Table:
 
 
 def read_sentences(source: Source, data: DataSpec) -> Table:
-    """A file of tagged sentences. CoNLL goes by many names, so its first lines have a say."""
-    name = format_of(source, data) or "text"
-    if not data.format and name in ("text", "tsv", "conll"):
-        _refuse_binary(source)
-        name = conll_format(source, data) or name
+    """A file of tagged sentences."""
+    name = layout_of_lines(source, data) or format_of(source, data) or "text"
     return _read(source, data, "conll" if name == "text" else name)
 
 
+def layout_of_lines(source: Source, data: DataSpec) -> str | None:
+    """The format that the first lines show. These formats go by many names, such as .txt."""
+    name = format_of(source, data)
+    if data.format or name not in (None, "text", "tsv", "conll"):
+        return None
+    _refuse_binary(source)
+    data = data.model_copy(update={"encoding": find_encoding(source, data, Notes(source))})
+    if name in (None, "text") and has_labelled_lines(source, data):
+        return "labelled"
+    return conll_format(source, data)
+
+
 def _read(source: Source, data: DataSpec, name: str) -> Table:
+    notes, encoding = Notes(source), None
     if name not in ("parquet", "xlsx", "npz"):
         _refuse_binary(source)
-    # From here on `format` is settled, under its one name.
-    table = _READERS[name](source, data.model_copy(update={"format": name}))
+        encoding = find_encoding(source, data, notes)
+    # From here on the encoding is settled, and so is the format, under its one name.
+    table = _READERS[name](source, data.model_copy(update={"format": name, "encoding": encoding}))
+    table.notes[:0] = notes
     if not len(table):
         raise source.error("has no rows of data")
     mark_ucr(table)

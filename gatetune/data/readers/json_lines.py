@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -24,13 +25,16 @@ from gatetune.data.readers.table import (
     named_columns,
     trim,
 )
-from gatetune.data.readers.text import find_encoding, in_blocks, lines_of, open_text
+from gatetune.data.readers.text import in_blocks, open_lines
 from gatetune.errors import InputError
 from gatetune.spec.definition import DataSpec
 
 Record = Mapping[str, Any]
 Refusal = Callable[[int, str], InputError]
 
+_PART = r"train(ing)?|val(id(ation)?)?|dev|test"
+# A file that is one array, or one object with an array for each split.
+_ONE_VALUE = re.compile(rf'\s*(\{{\s*"({_PART})"\s*:\s*(?!.*\}}\s*\n\s*\{{))?\[')
 _TOO_DEEP = f"is nested more deeply than the limit of {limits.JSON_DEPTH}"
 
 
@@ -60,20 +64,32 @@ JSON = json.JSONDecoder(
 
 
 def read_json_lines(source: Source, data: DataSpec) -> Table:
-    notes = Notes(source)
-    with open_text(source, find_encoding(source, data, notes)) as file:
-        lines = lines_of(source, file)
+    with open_lines(source, data) as lines:
         head = next(in_blocks(lines), [])
-        if "".join(head[:100]).lstrip().startswith("["):
-            records = _decode(source, _whole(source, chain(head, lines)), 1)
-            return _table(source, data, notes, "item", [_numbered(records)])
-        return _table(source, data, notes, "line", _blocks(source, chain(head, lines)))
+        if not _ONE_VALUE.match("".join(head[:100])):
+            return _table(source, data, "line", _blocks(source, chain(head, lines)))
+        value = _decode(source, _whole(source, chain(head, lines)), 1)
+    if isinstance(value, list):
+        return _table(source, data, "item", [_numbered(value)])
+    return _table_of_parts(source, data, value)
+
+
+def _table_of_parts(source: Source, data: DataSpec, parts: Record) -> Table:
+    """One object such as {"train": [...], "test": [...]}, whose lists hold the examples."""
+    names = [name for name in parts if re.fullmatch(_PART, name) and isinstance(parts[name], list)]
+    examples = chain.from_iterable(parts[name] for name in names)
+    records = (each if isinstance(each, dict) else {"input": each} for each in examples)
+    table = _table(source, data, "item", [_numbered(records)])
+    table.notes.add(
+        f"the examples of {', '.join(map(excerpt, names))} are read as one table. To keep "
+        "splits apart, save each as a file of its own."
+    )
+    return table
 
 
 def table_from_records(records: Sequence[Record], name: str, data: DataSpec) -> Table:
     """A table of values that are already in memory, such as the inputs of a prediction."""
-    source = Source(Path(), name)
-    return _table(source, data, Notes(source), "item", [_numbered(records)])
+    return _table(Source(Path(), name), data, "item", [_numbered(records)])
 
 
 def _whole(source: Source, lines: Iterator[str]) -> str:
@@ -116,10 +132,8 @@ def _decode(source: Source, text: str, line: int) -> Any:
         raise source.error(_TOO_DEEP, line) from error
 
 
-def _table(
-    source: Source, data: DataSpec, notes: Notes, unit: str, blocks: Iterable[dict[int, Any]]
-) -> Table:
-    origin = Origin(source, data, notes, np.empty(0, np.int64), unit)
+def _table(source: Source, data: DataSpec, unit: str, blocks: Iterable[dict[int, Any]]) -> Table:
+    origin = Origin(source, data, Notes(source), np.empty(0, np.int64), unit)
     chunks: dict[str, list[pa.Array]] = {}
     sizes: list[int] = []
     for block in filter(None, blocks):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,7 @@ from gatetune.data.readers.times import (
     holds_clock_times,
     holds_dates,
 )
-
-Kind = Literal["number", "time", "series", "list", "text", "empty"]
+from gatetune.spec.preview import Kind
 
 # A few bad cells must not turn a column of numbers into text. They are refused by line instead.
 _MOSTLY = 0.7
@@ -95,7 +93,7 @@ def find_time_columns(table: Table) -> list[Column]:
 
 def _counts_years(column: Column) -> bool:
     """Whether a column that has no telling name goes from year to year, up or down."""
-    years = plain_numbers(column.cells[: len(_YEARS)])
+    years = None if is_list(column.cells) else plain_numbers(column.cells[: len(_YEARS)])
     if years is None or len(years) < 3 or not np.isin(years, _YEARS).all():
         return False
     return set(np.diff(years)) in ({1}, {-1})

@@ -75,6 +75,12 @@ def to_series(columns: Sequence[Column]) -> Series:
     return Series(np.hstack([part.values for part in parts]), parts[0].lengths)
 
 
+def nesting_of(column: Column) -> int:
+    """How many lists lie inside each other in a cell."""
+    cells = column.sample()[:20]
+    return _depth(cells if is_list(cells) else _parse(column, as_text(cells), 0))
+
+
 def holds_sequences(column: Column) -> bool:
     """Whether most cells are lists, or several numbers in a text."""
     if not pa.types.is_string(column.cells.type):

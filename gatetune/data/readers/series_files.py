@@ -26,7 +26,7 @@ from gatetune.data.readers.table import (
     lists_of,
     named_columns,
 )
-from gatetune.data.readers.text import find_encoding, in_blocks, lines_of, open_text
+from gatetune.data.readers.text import in_blocks, open_lines
 from gatetune.spec.definition import DataSpec
 
 _CHUNK_VALUES = 500_000
@@ -39,7 +39,7 @@ def mark_ucr(table: Table) -> None:
     if table.has_header or table.default_target or len(table.columns) < 2:
         return
     first, *rest = table.columns
-    if first.origin.data.format != "ucr":
+    if table.data.format != "ucr":
         ends = [as_text(column.sample()) for column in (first, rest[0], rest[-1])]
         whole = r"^-?\d+(\.0+(e\+0+)?)?$"
         if len(rest) < 3 or not _all_match(ends[0], whole) or _all_match(ends[2], whole):
@@ -72,8 +72,7 @@ def _steps(values: pa.Array, lengths: NDArray[np.int64], channels: int) -> pa.Li
 def read_ts(source: Source, data: DataSpec) -> Table:
     origin = Origin(source, data, Notes(source), np.empty(0, np.int64))
     series, labels = [], []
-    with open_text(source, find_encoding(source, data, origin.notes)) as file:
-        lines = lines_of(source, file)
+    with open_lines(source, data) as lines:
         tags, line = _read_tags(source, lines)
         labelled = "true" in (tags.get("classlabel", ""), tags.get("targetlabel", ""))
         channels = 0

@@ -101,6 +101,7 @@ class Table:
 
     def __init__(self, origin: Origin, columns: Iterable[tuple[int, str, pa.ChunkedArray]]) -> None:
         self.source = origin.source
+        self.data = origin.data
         self.lines = origin.lines
         self.notes = origin.notes
         self.error = origin.error

@@ -1,6 +1,7 @@
 """Sentences with a word on each line: CoNLL-U and CoNLL columns. A row is a sentence."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from gatetune.data.readers.source import Notes, Source, counted, excerpt
 from gatetune.data.readers.table import Column, Origin, Table, check_width, lists_of, trim
-from gatetune.data.readers.text import find_encoding, lines_of, open_text
+from gatetune.data.readers.text import open_lines
 from gatetune.spec.definition import DataSpec
 
 _CONLLU_FIELDS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -29,13 +30,14 @@ Sentence = list[list[str]]
 
 def conll_format(source: Source, data: DataSpec) -> str | None:
     """The CoNLL format that the file's first lines have, if any."""
-    with open_text(source, find_encoding(source, data, Notes(source))) as file:
-        paragraphs = list(_paragraphs(islice(lines_of(source, file), _HEAD_LINES)))
+    with open_lines(source, data) as file:
+        paragraphs = list(_paragraphs(islice(file, _HEAD_LINES)))
     rows = [_cut(line) for _, lines in paragraphs for line in lines if not line.startswith("#")]
     if rows and all(len(row) == len(_CONLLU_FIELDS) and row[0][:1].isdecimal() for row in rows):
         return "conllu"
-    single_words = sum(" " not in row[0] for row in rows) > 0.9 * len(rows)
-    return "conll" if len(paragraphs) > 1 and single_words else None
+    widths = Counter(len(row) for row in rows if " " not in row[0])
+    is_regular = max(widths.values(), default=0) > 0.9 * len(rows)
+    return "conll" if len(paragraphs) > 1 and is_regular else None
 
 
 def read_conllu(source: Source, data: DataSpec) -> Table:
@@ -130,13 +132,12 @@ def _read(
     words: Callable[[int, list[str]], Sentence],
     names: list[str] | None,
 ) -> Table:
-    notes = Notes(source)
     starts: list[int] = []
     chunks: list[list[pa.Array]] = []
     pending: list[Sentence] = []
     size = 0
-    with open_text(source, find_encoding(source, data, notes)) as file:
-        for first, lines in _paragraphs(lines_of(source, file)):
+    with open_lines(source, data) as file:
+        for first, lines in _paragraphs(file):
             if sentence := words(first, lines):
                 starts.append(first)
                 pending.append(sentence)
@@ -150,7 +151,7 @@ def _read(
         raise source.error("has no sentences")
     columns = enumerate(zip(*chunks, strict=True))
     return Table(
-        Origin(source, data, notes, np.array(starts)),
+        Origin(source, data, Notes(source), np.array(starts)),
         [(i, names[i] if names else "", pa.chunked_array(parts)) for i, parts in columns],
     )
 

@@ -27,6 +27,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 @dataclass(frozen=True)
 class Text:
     text: str
+    encoding: str
     notes: list[str]
 
 
@@ -39,11 +40,12 @@ def read_text(source: Source, data: DataSpec) -> Text:
     """A whole plain text file, with every line end as a line feed."""
     check_file(source)
     notes = Notes(source)
-    with open_text(source, find_encoding(source, data, notes)) as file:
+    encoding = find_encoding(source, data, notes)
+    with open_text(source, encoding) as file:
         text = file.read().removeprefix(_BYTE_ORDER_MARK)
     if not text or text.isspace():
         raise source.error("is empty")
-    return Text(text, notes)
+    return Text(text, encoding, notes)
 
 
 def find_encoding(source: Source, data: DataSpec, notes: Notes) -> str:
@@ -127,8 +129,14 @@ def _first_undecodable_line(source: Source, encoding: str) -> int | None:
         return None
 
 
-def lines_of(source: Source, file: TextIOWrapper) -> Iterator[str]:
+@contextmanager
+def open_lines(source: Source, data: DataSpec) -> Iterator[Iterator[str]]:
     """The file's lines with their ends. Files that were joined keep a mark at each seam."""
+    with open_text(source, find_encoding(source, data, Notes(source))) as file:
+        yield lines_of(source, file)
+
+
+def lines_of(source: Source, file: TextIOWrapper) -> Iterator[str]:
     number = 0
     while line := file.readline(limits.LINE_CHARACTERS + 1):
         number += 1

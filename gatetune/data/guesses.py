@@ -1,0 +1,187 @@
+"""The tasks that a table could serve, each with the columns that it would most likely use."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, combinations
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gatetune.data.columns import (
+    TARGET_NAME,
+    choose_columns,
+    find_all,
+    free_columns,
+    repeats_values,
+)
+from gatetune.data.readers import Column, Table, find_time_columns, kind_of, to_lists, to_numbers
+from gatetune.data.readers.lists import nesting_of
+from gatetune.data.sentences import could_be_tags
+from gatetune.errors import InputError
+
+Keys = dict[str, Any]
+
+_MOST_NUMBERED_CLASSES = 20
+_MOST_NAMED = 200
+_CANDIDATES = 10
+_PROSE_CHARACTERS = 25
+
+
+def guess_studies(table: Table) -> dict[str, Keys]:
+    """For each task, the `data` keys that choose its columns. The likeliest task comes first."""
+    guesses = {}
+    for task, guess in _GUESSERS.items():
+        with suppress(InputError):  # the task would refuse the file as well
+            if (keys := guess(table)) is not None:
+                guesses[task] = keys
+    target = guesses.get("regress", {}).get("target")
+    if target and not _numbers_classes(table.column(target[0], "data.target")):
+        guesses = _after(guesses, "classify")
+    if not guesses.get("forecast", {}).get("time") or any(map(_is_example, table.columns)):
+        guesses = _after(guesses, "forecast")
+    return guesses
+
+
+def key_of(column: Column, table: Table) -> str | int:
+    """How a study names the column."""
+    is_plain = column.named and len(column.name) <= _MOST_NAMED
+    return column.name if is_plain and table.names.count(column.name) == 1 else column.position
+
+
+def _keys(table: Table, **columns: Sequence[Column]) -> Keys:
+    return {
+        name: [key_of(column, table) for column in chosen]
+        for name, chosen in columns.items()
+        if 0 < len(chosen) <= _MOST_NAMED
+    }
+
+
+def _after(guesses: dict[str, Keys], task: str) -> dict[str, Keys]:
+    return dict(sorted(guesses.items(), key=lambda guess: guess[0] == task))
+
+
+def _tag(table: Table) -> Keys | None:
+    """Two columns whose cells have equally many items."""
+    sizes = {column: _sizes(column) for column in table.columns[:_CANDIDATES]}
+    for words in table.default_inputs or sizes:
+        if kind_of(words) in ("text", "list") and max(sizes.get(words) or [0]) > 1:
+            tags = [c for c in sizes if c is not words and sizes[c] == sizes[words]]
+            if tags and (table.default_target or any(map(could_be_tags, tags))):
+                target = table.default_target or _likeliest(list(filter(could_be_tags, tags)))
+                return _keys(table, input=[words], target=[target])
+    return None
+
+
+def _sizes(column: Column) -> list[int]:
+    with suppress(InputError):
+        return list(to_lists(replace(column, cells=column.cells[:100])).lengths[0])
+    return []
+
+
+def _next_items(table: Table) -> Keys | None:
+    if table.default_inputs:
+        return None
+    nested = [c for c in table.columns if kind_of(c) in ("list", "series") and nesting_of(c) == 2]
+    items = [c for c in nested if not any("." in text for text in c.texts()[:10].to_pylist())]
+    listed = [column for column in nested if kind_of(column) == "list"]
+    return _keys(table, input=(listed or items)[:1]) or None
+
+
+def _classify(table: Table) -> Keys | None:
+    return _input_and_target(table, _holds_classes)
+
+
+def _regress(table: Table) -> Keys | None:
+    return _input_and_target(table, lambda column: kind_of(column) == "number")
+
+
+def _input_and_target(table: Table, fits: Callable[[Column], bool]) -> Keys | None:
+    """What the task would choose itself, else the longest text and the last column that fits."""
+    try:
+        keys, target_key = choose_columns(table, table.data, fits)
+        inputs, target = find_all(keys, table, "data.input"), target_key.find(table, "data.target")
+    except InputError:
+        free = free_columns(table, [])
+        targets = [c for c in free if fits(c) and not _is_example(c)]
+        if not targets:
+            return None
+        target = _likeliest(targets)
+        others = [column for column in free if column is not target]
+        inputs = sorted(filter(_is_example, others), key=_mean_length)[-1:]
+        if not inputs and len(others) > 3 and all(kind_of(c) == "number" for c in others):
+            inputs = others
+    # A single number or date is no sequence.
+    is_sequence = len(inputs) > 1 or any(kind_of(c) not in ("number", "time") for c in inputs)
+    if not is_sequence or not fits(target):
+        return None
+    return _keys(table, input=inputs if inputs != table.default_inputs else [], target=[target])
+
+
+def _forecast(table: Table) -> Keys | None:
+    time = find_time_columns(table)
+    if table.default_target or not (time or all(kind_of(c) == "number" for c in table.columns)):
+        return None
+    series = _series_columns(table, time) if time else []
+    if series is None:
+        return None
+    numbers = [c for c in free_columns(table, time + series) if kind_of(c) == "number"]
+    amounts = [column for column in numbers if not _numbers_classes(column)] or numbers
+    if not amounts:
+        return None
+    return _keys(table, time=time, series=series, target=[_likeliest(amounts)])
+
+
+def _series_columns(table: Table, time: list[Column]) -> list[Column] | None:
+    """The fewest columns that tell apart the rows of one time. None if there are no such."""
+    others = [c for c in table.columns if c not in time and kind_of(c) in ("text", "number")]
+    codes = [c for c in others if kind_of(c) == "text" or _numbers_classes(c, len(table) // 2)]
+    codes = sorted(filter(repeats_values, codes), key=lambda column: kind_of(column) != "text")
+    codes = codes[:_CANDIDATES]
+    rows = pa.table({str(c.position): c.cells for c in time + codes})
+    rows = rows.filter(pc.is_in(time[0].cells, time[0].sample()[:: max(len(table) // 10_000, 1)]))
+
+    def share_alone(columns: Sequence[Column]) -> float:
+        names = [str(column.position) for column in (*time, *columns)]
+        return len(rows.group_by(names).aggregate([])) / len(rows)
+
+    choices = chain.from_iterable(combinations(codes, size) for size in range(4))
+    return next((list(choice) for choice in choices if share_alone(choice) == 1), None)
+
+
+def _likeliest(targets: list[Column]) -> Column:
+    return next((column for column in targets if TARGET_NAME.fullmatch(column.name)), targets[-1])
+
+
+def _holds_classes(column: Column) -> bool:
+    if kind_of(column) == "number":
+        return repeats_values(column) and _numbers_classes(column, len(column) // 2)
+    return kind_of(column) == "text" and repeats_values(column)
+
+
+def _numbers_classes(column: Column, most: int = _MOST_NUMBERED_CLASSES) -> bool:
+    """Whether a column of numbers has only a few, all of them whole."""
+    values = np.unique(to_numbers(column))
+    return len(values) <= most and not (values % 1 > 0).any()
+
+
+def _is_example(column: Column) -> bool:
+    """Whether each cell is a sequence of its own: a list, or a text that is more than a name."""
+    if kind_of(column) == "text":
+        return _mean_length(column) > _PROSE_CHARACTERS or not repeats_values(column)
+    return kind_of(column) in ("list", "series")
+
+
+def _mean_length(column: Column) -> float:
+    return column.cells.nbytes / len(column)
+
+
+_GUESSERS = {
+    "tag": _tag,
+    "forecast": _forecast,
+    "classify": _classify,
+    "regress": _regress,
+    "next_items": _next_items,
+}

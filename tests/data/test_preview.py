@@ -1,0 +1,130 @@
+import json
+import random
+
+import pytest
+from ruamel.yaml import YAML
+
+from gatetune.data.preview import preview
+from gatetune.data.readers import Source
+from gatetune.errors import InputError
+from gatetune.spec.definition import DataSpec
+from tests.data.studies import ROOT, make_example_data, prepared, write
+
+WORDS = ["late", "parcel", "invoice", "wrong", "thanks", "broken", "refund", "quick", "again"]
+DAYS = [f"2024-{month:02}-{day:02}" for month in range(1, 7) for day in range(1, 29)]
+
+
+def previewed(path, **reading):
+    return preview(Source(path, path.name), DataSpec(train=path.name, **reading))
+
+
+def served(path, **reading):
+    """The suggestions for a file, each of which must be a study that can be prepared."""
+    suggestions = previewed(path, **reading).suggestions
+    for each in suggestions:
+        assert min(prepared(each.task, path, **each.data).summary["examples"].values()) > 0
+    return {each.task: each.data for each in suggestions}
+
+
+def sentences():
+    draw = random.Random(0)
+    return [" ".join(draw.choices(WORDS, k=draw.randint(4, 9))) for _ in DAYS]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "task"),
+    [
+        ("text/sms/*", "classify"),
+        ("text/sst2/dev*", "classify"),
+        ("text/trec/*", "classify"),
+        ("tsc/*/*TRAIN*", "classify"),
+        ("tagging/ewt/*dev*", "tag"),
+        ("lm/*/*", "language_model"),
+        ("forecast/*/*", "forecast"),
+        ("music/jsb/*", "next_items"),
+    ],
+)
+def test_public_files_give_studies_as_they_are(shared_data, pattern, task):
+    assert {next(iter(served(path))) for path in shared_data.glob(pattern)} == {task}
+
+
+def test_the_examples_data_suggests_the_examples(tmp_path):
+    make_example_data(tmp_path)
+    for path in (ROOT / "examples").glob("*.yaml"):
+        study = YAML().load(path)
+        [(task, data), *_] = served(tmp_path / study["data"]["train"].removeprefix("data/")).items()
+        assert task == study["task"]
+        for key in study["data"].keys() & {"input", "target", "time", "series"}:
+            assert data[key] == [study["data"][key]]
+
+
+def test_it_says_how_the_file_was_read(tmp_path):
+    path = tmp_path / "reviews.csv"
+    path.write_bytes("Reviews\ntext;stars\nun café;1,5\nthé;2\nl'eau;3\n".encode("cp1252"))
+    found = previewed(path)
+    assert (found.format, found.encoding, found.delimiter) == ("csv", "cp1252", ";")
+    assert [(c.key, c.kind) for c in found.columns] == [("text", "text"), ("stars", "number")]
+    assert (found.rows[0], found.row_count) == (["un café", "1,5"], 3)
+    assert "line 1 stands above" in found.notes[1]
+
+
+def test_stated_reading_keys_are_used_and_handed_on(tmp_path):
+    rows = "".join(f"{text}:{'ab'[len(text) % 2]}\n" for text in sentences())
+    found = served(write(tmp_path / "data.csv", rows), delimiter=":", target="unread")
+    assert found == {"classify": {"delimiter": ":", "input": [0], "target": [1]}}
+
+
+def test_a_dated_table_of_reviews_is_first_of_all_text(tmp_path):
+    rows = [
+        [n, day, f"user{n}", text, len(text) % 3]
+        for n, (day, text) in enumerate(zip(DAYS, sentences(), strict=True))
+    ]
+    path = write(tmp_path / "data.csv", [["id", "date", "name", "review", "stars"], *rows])
+    found = served(path)
+    assert list(found) == ["classify", "regress", "forecast"]
+    assert found["classify"] == {"input": ["review"], "target": ["stars"]}
+
+
+def test_series_are_told_apart_by_the_fewest_columns(tmp_path):
+    draw = random.Random(0)
+    rows = [
+        [day, draw.choice(["sun", "rain"]), shop, item, draw.randint(0, 500), draw.randint(0, 1)]
+        for shop in (1, 2)
+        for item in ("tea", "jam")
+        for day in DAYS
+    ]
+    names = ["date", "weather", "shop", "item", "sold", "offer"]
+    [(task, data), *_] = served(write(tmp_path / "data.csv", [names, *rows])).items()
+    assert task == "forecast"
+    assert data == {"time": ["date"], "series": ["item", "shop"], "target": ["sold"]}
+
+
+def test_a_txt_file_is_what_its_lines_show(tmp_path):
+    texts = sentences()
+    contents = {
+        "language_model": "".join(
+            f"{text}, {text[::-1]}\n" * (len(text) % 2) or text + "\n" for text in texts
+        ),
+        "classify": "".join(f"__label__{len(text) % 3} {text}\n" for text in texts),
+        "tag": "\n".join("".join(f"{w} {len(w) % 2}\n" for w in text.split()) for text in texts),
+        "forecast": "".join(f"{len(text) / 7:.3f}\n" for text in texts),
+    }
+    for task, content in contents.items():
+        assert next(iter(served(write(tmp_path / "data.txt", content)))) == task
+
+
+def test_a_file_that_serves_no_task_is_still_shown(tmp_path):
+    found = previewed(write(tmp_path / "names.csv", "name\nada\nbo\ncy\n"))
+    assert (found.row_count, found.suggestions) == (3, [])
+
+
+def test_a_file_that_cannot_be_read_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"data\.jsonl, line 2"):
+        previewed(write(tmp_path / "data.jsonl", '{"a": 1}\n{"a":\n'))
+
+
+def test_the_preview_of_a_large_table_is_small(tmp_path):
+    names = [f"{n}{'x' * 300}" for n in range(300)]
+    found = previewed(write(tmp_path / "wide.jsonl", [dict.fromkeys(names, "y" * 300)] * 20))
+    assert (found.column_count, found.row_count) == (300, 20)
+    assert len(json.dumps(found.model_dump(), ensure_ascii=False)) < 500_000
