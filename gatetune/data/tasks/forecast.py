@@ -77,6 +77,10 @@ def prepare(request: Request) -> Prepared:
     shown = inputs[origin - min(codec.window, _SHOWN_STEPS) : origin + 1, 0]
     *before, after = (float(f"{value:.6g}") for value in scalers[0].unscale(shown, series))
     layout = Layout({split: each.ranges() for split, each in windows.items()})
+    arrays = {"inputs": inputs, "targets": targets, **layout.arrays()}
+    arrays |= {f"{split}.scales": scales[each.series] for split, each in windows.items()}
+    if codec.index.series:  # to show validation forecasts in each series' own units
+        arrays["validation.series"] = windows["validation"].series
     summary = request.summary(layout.counts)
     summary["rows"] = len(timeline.places)
     return Prepared(
@@ -87,8 +91,7 @@ def prepare(request: Request) -> Prepared:
             horizon=codec.horizon,
             centred=channels.centred,
         ),
-        arrays={"inputs": inputs, "targets": targets, **layout.arrays()}
-        | {f"{split}.scales": scales[each.series] for split, each in windows.items()},
+        arrays=arrays,
         objective=request.objective,
         summary=summary,
         samples=[{"input": before, "target": after}],
