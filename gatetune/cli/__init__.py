@@ -8,7 +8,7 @@ import sys
 import typer
 
 from gatetune import __version__
-from gatetune.cli import models, running, serving, steering, studies
+from gatetune.cli import access, authoring, datasets, models, running, serving, steering, studies
 from gatetune.cli.options import Version
 from gatetune.cli.signals import interrupt_on_signals
 from gatetune.errors import GatetuneError
@@ -18,20 +18,16 @@ app = typer.Typer(
 )
 
 for command in (
-    *(running.demo, running.run, running.check),
-    *(serving.serve, serving.worker, serving.token),
-    *(
-        studies.submit,
-        studies.watch,
-        studies.studies,
-        studies.trials,
-        studies.importance,
-        studies.workers,
-    ),
+    *(running.demo, authoring.init, authoring.check, running.run, authoring.schema),
+    *(serving.serve, serving.worker, access.dashboard),
+    *(studies.submit, studies.watch, studies.studies, studies.trials, studies.trial),
+    *(studies.importance, studies.workers),
     *(steering.pause, steering.resume, steering.change, steering.cancel, steering.delete),
     *(models.predict, models.export),
 ):
     app.command()(command)
+app.add_typer(datasets.datasets, name="datasets")
+app.add_typer(access.token, name="token")
 
 
 @app.callback(invoke_without_command=True)
@@ -47,7 +43,7 @@ def main() -> None:
     try:
         app(prog_name="gatetune")
     except (GatetuneError, OSError) as error:
-        from gatetune.cli.terminal import note
+        from gatetune.console import note
 
         if isinstance(error, OSError) and error.filename:
             note(f"Error: {error.filename}: {error.strerror}", "red")

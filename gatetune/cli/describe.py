@@ -1,29 +1,32 @@
 """Studies, data and predictions in plain words."""
 
-from __future__ import annotations
-
 import json
 import shlex
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gatetune.cli.terminal import out, say, say_table
+import typer
 
-if TYPE_CHECKING:
-    from gatetune.data.prepared import Prepared
-    from gatetune.spec.api import Compared, Result, Study
-    from gatetune.spec.resolve import ResolvedStudy
+from gatetune.cli.terminal import out, say, say_json, say_table
+from gatetune.console import counted, score
+from gatetune.errors import GatetuneError
+from gatetune.spec.api import Compared, Result, Study, TrialWithCurve
 
 _CLASSES_SHOWN = 12
-_SAMPLE_WIDTH = 100
 
 
-def score(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
+def conclude(study: Study, as_json: bool, saved: Path | None = None) -> None:
+    """Tell how a study ended. Unless it completed, the command fails."""
+    if as_json:
+        say_json(study)
+    elif study.state != "failed":
+        _describe_study(study, saved)
+    if study.state == "failed":
+        raise GatetuneError(f"study {study.id} failed: {study.error}")
+    if study.state != "completed":
+        raise typer.Exit(1)
 
 
 def parameters(params: Mapping[str, Any]) -> str:
@@ -37,9 +40,9 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def describe_study(study: Study, saved: Path | None = None) -> None:
+def _describe_study(study: Study, saved: Path | None) -> None:
     title = f"{study.name} ({study.id})" if study.name else study.id
-    trials = _counted(sum(study.progress.trials.values()), "trial")
+    trials = counted(sum(study.progress.trials.values()), "trial")
     say(f"Study {title} {study.state} after {trials} in {study.progress.seconds:.0f} s.", "bold")
     say()
     if study.result:
@@ -52,16 +55,18 @@ def describe_study(study: Study, saved: Path | None = None) -> None:
         return
     say()
     describe_data(study.data)
+    if not study.best:
+        return
+    say()
     if saved and study.result:
-        say()
-        say(f"The model is saved in {saved}.")
+        say(f"The model is saved in {saved}. Next:")
         if saved.suffix.lower() != ".onnx":
             say(f"  gatetune predict {shlex.quote(str(saved))} --file FILE")
-    elif study.best:
-        say()
-        say("To save the model, or to predict with it:")
+    else:
+        say("Next:")
         say(f"  gatetune export {study.id} --output model.zip")
         say(f"  gatetune predict {study.id} --file FILE")
+    say(f"  gatetune dashboard {study.id}")
 
 
 def _describe_result(study: Study, result: Result) -> None:
@@ -96,6 +101,18 @@ def _describe_comparison(key: str, rows: list[Compared]) -> None:
     say()
 
 
+def describe_trial(trial: TrialWithCurve) -> None:
+    reason = f": {trial.reason}" if trial.reason else "."
+    say(f"Trial {trial.number} is {trial.state}{reason}", "bold")
+    _say_indented(parameters(trial.params))
+    say()
+    rows = (
+        [str(point.epoch), *map(score, (point.value, point.train_loss, point.validation_loss))]
+        for point in trial.curve
+    )
+    say_table(["epoch", "value", "train loss", "validation loss"], rows)
+
+
 def describe_data(data: Mapping[str, Any]) -> None:
     sizes = ", ".join(f"{count:,} {split}" for split, count in data["examples"].items())
     say(f"Examples: {sizes}")
@@ -104,20 +121,6 @@ def describe_data(data: Mapping[str, Any]) -> None:
         say(f"Classes ({len(classes)}): {', '.join(classes[:_CLASSES_SHOWN])}{more}")
     for line in data["notes"]:
         say(f"Note: {line}")
-
-
-def describe_check(prepared: Prepared, resolved: ResolvedStudy) -> None:
-    say("The study is valid.", "bold")
-    describe_data(prepared.summary)
-    baseline = prepared.baseline
-    say(f"To beat: validation {prepared.objective} {score(baseline.validation)} ({baseline.name})")
-    limits = [f"{resolved.seconds:g} s"] if resolved.seconds else []
-    limits += [_counted(resolved.trials, "trial")] if resolved.trials else []
-    say(f"Budget: {' or '.join(limits)}, each trial up to {_counted(resolved.max_epochs, 'epoch')}")
-    say()
-    say("The first training examples, as they were read:")
-    for sample in prepared.samples:
-        say(f"  {_shortened(sample['input'])}  ->  {_shortened(sample['target'])}")
 
 
 def prediction_line(prediction: Mapping[str, Any]) -> str:
@@ -129,15 +132,6 @@ def prediction_line(prediction: Mapping[str, Any]) -> str:
         case {"tokens": tokens, "tags": tags}:
             return " ".join(f"{token}/{tag}" for token, tag in zip(tokens, tags, strict=True))
     return as_text(prediction)
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
-def _shortened(value: Any) -> str:
-    text = as_text(value)
-    return text if len(text) <= _SAMPLE_WIDTH else text[: _SAMPLE_WIDTH - 3] + "..."
 
 
 def _say_indented(text: str) -> None:

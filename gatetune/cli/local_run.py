@@ -5,13 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from gatetune.cli.describe import conclude
 from gatetune.cli.hosting import embedded
-from gatetune.cli.progress import StudyProgress, conclude
-from gatetune.cli.saving import check_destination, format_of
-from gatetune.cli.terminal import note, say_json, show_log
+from gatetune.cli.saving import check_destination
+from gatetune.cli.terminal import say_json, show_log
 from gatetune.client import ApiError, Client
+from gatetune.client.conversions import format_of
+from gatetune.client.progress import POLL_SECONDS, Bar
+from gatetune.console import note
+from gatetune.errors import InputError
 from gatetune.settings import Settings
-from gatetune.spec.api import Study
+from gatetune.spec.api import ENDED, Study
 from gatetune.spec.on_disk import LocalStudy
 from gatetune.workers.supervisor import Supervisor
 
@@ -28,6 +32,8 @@ def run_here(
     show_log(logging.WARNING)
     if output:
         check_destination(output)
+        if format_of(output) in ("csv", "optuna"):
+            raise InputError("should name a model's file, such as model.zip", "--output")
     # The slots come first, to load their kernels while the server starts and reads the data.
     with (
         Supervisor(device, slots) as supervisor,
@@ -35,12 +41,17 @@ def run_here(
         Client(address) as client,
     ):
         try:
-            with StudyProgress("Reading the data") as progress:
+            with Bar() as bar:
+                bar.show("Reading the data")
                 study = client.submit(make_study())
                 # The home may hold other studies: those of a killed run, or of one beside this.
                 supervisor.work_for(address, only_study=study.id)
                 try:
-                    study = progress.follow(client, study, _STARTING, supervisor.check)
+                    note(f"Dashboard: {client.sign_in_link(study.id).url}")
+                    while study.state not in ENDED:
+                        supervisor.check()
+                        bar.show_study(study, _STARTING)
+                        study = client.study(study.id, wait=POLL_SECONDS)
                 except BaseException:
                     supervisor.stop()
                     _abandon(client, study, as_json)
@@ -49,7 +60,7 @@ def run_here(
             supervisor.stop()
         try:
             if output and study.state == "completed":
-                output.write_bytes(client.model(study.id, format_of(output)))
+                client.download(study.id, output)
         except Exception:
             conclude(study, as_json)
             raise

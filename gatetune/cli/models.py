@@ -5,10 +5,15 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gatetune.cli.options import Json, ServerUrl
+from gatetune.cli.options import Json, ServerUrl, complete_study
 from gatetune.errors import InputError
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A bundle's file, or a study's id.")]
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL", help="A bundle's file, or a study's id.", autocompletion=complete_study
+    ),
+]
 
 
 def predict(
@@ -37,7 +42,7 @@ def predict(
     """
     if bool(inputs) == bool(file):
         raise InputError("give the inputs either as arguments or with --file")
-    bundle = _file_named(model) or _download(model, "bundle", server)
+    bundle = _file_named(model) or _bundle_of(model, server)
 
     from gatetune.cli.describe import prediction_line
     from gatetune.cli.terminal import say, say_json
@@ -75,33 +80,31 @@ def export(
     server: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Save a study's model or its trials, or turn a bundle into ONNX.
+    """Save a study's model or trials, or a bundle as ONNX.
 
     Before a study has completed, its model is the best so far.
     """
-    from gatetune.cli.saving import SUFFIXES, check_destination
-    from gatetune.cli.terminal import say, say_json
+    from gatetune.cli.saving import destination
+    from gatetune.cli.terminal import tell
+    from gatetune.client.conversions import SUFFIXES, format_of
 
-    suffix = output.suffix.lower() if output else ""
-    kind = kind or next((name for name in SUFFIXES if suffix == SUFFIXES[name]), "bundle")
+    kind = kind or (format_of(output) if output else "bundle")
     bundle = _file_named(model)
     if bundle and kind != "onnx":
         raise InputError(f"{model} is a bundle already; for ONNX, add --format onnx")
-    if not output:
-        output = Path(f"{Path(model).stem}{SUFFIXES[kind]}")
-        if output.exists():
-            raise InputError(f"{output} exists; name it here to replace it", "--output")
-    check_destination(output)
+    output = destination(output, f"{Path(model).stem}{SUFFIXES[kind]}")
     if bundle:
         from gatetune.predictor import load
 
-        size = output.write_bytes(load(bundle).to_onnx())
+        output.write_bytes(load(bundle).to_onnx())
     else:
-        size = output.write_bytes(_download(model, kind, server))
-    if as_json:
-        say_json({"path": str(output), "format": kind, "size": size})
-    else:
-        say(f"Saved {output} ({size:,} bytes).")
+        from gatetune.cli.connecting import connected
+
+        with connected(server) as client:
+            client.download(model, output, kind)
+    size = output.stat().st_size
+    document = {"path": str(output), "format": kind, "size": size}
+    tell(document, f"Saved {output} ({size:,} bytes).", as_json)
 
 
 def _file_named(model: str) -> Path | None:
@@ -114,15 +117,11 @@ def _file_named(model: str) -> Path | None:
     return None
 
 
-def _download(
-    study: str, kind: Literal["bundle", "onnx", "csv", "optuna"], server: str | None
-) -> bytes:
-    from gatetune.cli.hosting import connected
+def _bundle_of(study: str, server: str | None) -> bytes:
+    from gatetune.cli.connecting import connected
 
     with connected(server) as client:
-        if kind == "csv" or kind == "optuna":
-            return client.export(study, kind)
-        return client.model(study, kind)
+        return client.model(study)
 
 
 def _parsed(text: str) -> Any:

@@ -1,12 +1,44 @@
 """The arguments and options that several commands share."""
 
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+from gatetune.errors import GatetuneError, InputError
+
+_COMPLETIONS = 50
+
+
+def complete_study(context: Context, incomplete: str) -> list[tuple[str, str]]:
+    """For the shell: the ids of the latest studies, with their names."""
+    from gatetune.cli.connecting import connected
+    from gatetune.console import printable
+
+    with suppress(GatetuneError), connected(context.params.get("server"), 0) as client:
+        return [
+            (study.id, printable(f"{study.name or study.task}, {study.state}"))
+            for study in islice(client.studies(), _COMPLETIONS)
+            if study.id.startswith(incomplete)
+        ]
+    return []
+
+
+def refuse_before_subcommand(context: Context) -> None:
+    """A group's own options would be ignored there, and `--server` must never be."""
+    if any(context.params.values()):
+        raise InputError(f"put the options after `{context.invoked_subcommand}`")
+
+
+_STUDY_ID = Argument(
+    metavar="STUDY", help="An id from `gatetune studies`.", autocompletion=complete_study
+)
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="A study's YAML or JSON file.")]
-StudyId = Annotated[str, Argument(metavar="STUDY", help="An id from `gatetune studies`.")]
+StudyId = Annotated[str, _STUDY_ID]
+OptionalStudyId = Annotated[str | None, _STUDY_ID]
 
 Json = Annotated[
     bool, Option("--json", help="Print the API's document, and nothing else, on standard output.")

@@ -1,4 +1,4 @@
-"""Commands that need no running server: run, demo and check."""
+"""Commands that need no running server: run and demo."""
 
 from gatetune.cli.options import Device, Json, Output, Slots, StudyFile
 from gatetune.errors import InputError
@@ -40,44 +40,3 @@ def demo(
 
     with TemporaryDirectory() as folder:
         run_here(lambda: digits_study(Path(folder)), device, slots, output, as_json)
-
-
-def check(study: StudyFile, as_json: Json = False) -> None:
-    """Check a study and show how its files are read. Trains nothing."""
-    from gatetune.cli.describe import describe_check
-    from gatetune.cli.terminal import say, say_json
-    from gatetune.data.prepare import prepare
-    from gatetune.data.readers import Source
-    from gatetune.spec.on_disk import read_study
-    from gatetune.spec.resolve import resolve, resolve_external
-
-    local = read_study(study)
-    definition = local.definition
-    if definition.data is None:
-        resolved = resolve_external(definition)
-        if as_json:
-            say_json({"data": None, "objective": resolved.objective, "resolved": resolved})
-        else:
-            say("The study is valid.", "bold")
-        return
-    for key in definition.data.FILE_KEYS:
-        if getattr(definition.data, key) and key not in local.files:
-            raise InputError("`check` needs a file here, not an uploaded one's id", f"data.{key}")
-    sources = {key: Source(path, path.name) for key, path in local.files.items()}
-    prepared = prepare(definition.task, definition.data, sources, definition.objective)
-    resolved = resolve(definition, prepared.problem, prepared.objective)
-    if as_json:
-        say_json(
-            {
-                "data": prepared.summary,
-                "samples": prepared.samples,
-                "objective": prepared.objective,
-                "baseline": {
-                    "name": prepared.baseline.name,
-                    "validation": prepared.baseline.validation,
-                },
-                "resolved": resolved,
-            }
-        )
-    else:
-        describe_check(prepared, resolved)

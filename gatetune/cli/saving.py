@@ -1,17 +1,19 @@
-"""Writing a model to the user's file."""
+"""Where a command may write its file."""
 
 import os
 from pathlib import Path
 
 from gatetune.errors import InputError
-from gatetune.spec.api import ExportFormat, ModelFormat
 
-SUFFIXES: dict[ModelFormat | ExportFormat, str] = {
-    "bundle": ".zip",
-    "onnx": ".onnx",
-    "csv": ".csv",
-    "optuna": ".db",
-}
+
+def destination(output: Path | None, default: str) -> Path:
+    """A file is replaced only if the user has named it."""
+    if output is None:
+        output = Path(default)
+        if output.exists():
+            raise InputError(f"{output} exists; name it here to replace it", "--output")
+    check_destination(output)
+    return output
 
 
 def check_destination(path: Path) -> None:
@@ -20,7 +22,3 @@ def check_destination(path: Path) -> None:
         raise InputError(f"there is no folder {path.parent}", "--output")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"{path} cannot be written", "--output")
-
-
-def format_of(path: Path) -> ModelFormat:
-    return "onnx" if path.suffix.lower() == ".onnx" else "bundle"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def pause(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Free a study's slots and stop its clock."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
 
     with connected(server) as client:
         _confirm(client.pause(study), as_json)
@@ -21,7 +21,7 @@ def pause(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> No
 
 def resume(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Let a paused study go on."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
 
     with connected(server) as client:
         _confirm(client.resume(study), as_json)
@@ -41,7 +41,7 @@ def change(
 
     A larger budget reopens a completed study, which then needs `gatetune serve` to train.
     """
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
 
     given = {"trials": trials, "seconds": seconds}
     budget = {key: value for key, value in given.items() if value is not None}
@@ -53,7 +53,7 @@ def change(
 
 def cancel(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Stop a study. Its trials and its best model so far are kept."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
 
     with connected(server) as client:
         _confirm(client.cancel(study), as_json)
@@ -61,16 +61,13 @@ def cancel(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> N
 
 def delete(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Remove a study with its trials and its model."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
 
     with connected(server) as client:
         _confirm(client.delete(study), as_json, "deleted")
 
 
 def _confirm(study: "Study", as_json: bool, fate: str | None = None) -> None:
-    from gatetune.cli.terminal import say, say_json
+    from gatetune.cli.terminal import tell
 
-    if as_json:
-        say_json(study)
-    else:
-        say(f"Study {study.id} is {fate or study.state}.")
+    tell(study, f"Study {study.id} is {fate or study.state}.", as_json)

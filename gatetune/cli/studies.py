@@ -1,18 +1,12 @@
 """Commands that start and show a server's studies."""
 
+import math
 from collections import Counter
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from gatetune.cli.options import Json, ServerUrl, StudyFile, StudyId
-
-if TYPE_CHECKING:
-    from gatetune.client import Client
-    from gatetune.spec.api import Study
-
-Item = TypeVar("Item")
 
 
 def submit(
@@ -22,51 +16,64 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Upload a study's files to a server, start it and print its id."""
-    from gatetune.cli.hosting import connected
-    from gatetune.cli.terminal import note, say, say_json
+    from gatetune.cli.terminal import tell
+    from gatetune.client import Client
+    from gatetune.console import note
     from gatetune.spec.on_disk import read_study
 
     local = read_study(study)
-    with connected(server, needs_workers=True) as client:
-        started = client.submit(local)
-        note(f"Submitted. To follow it: gatetune watch {started.id}")
-        if wait:
-            _follow(client, started, as_json)
-        elif as_json:
-            say_json(started)
-        else:
-            say(started.id)
+    with Client(server) as client:
+        started = client.submit(local, progress=True)
+    note(f"Submitted. To follow it: gatetune watch {started.id}")
+    if wait:
+        watch(started.id, server, as_json)
+    else:
+        tell(started, started.id, as_json)
 
 
 def watch(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Follow a study to its end and tell its result.
 
-    Ctrl-C stops the watching, not the study.
+    It waits for a server that restarts. Ctrl-C stops the watching, not the study.
     """
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.describe import conclude
+    from gatetune.console import note
 
-    with connected(server) as client:
-        _follow(client, client.study(study), as_json)
+    with connected(server, retry_seconds=math.inf) as client:
+        found = client.study(study)
+        if found.data and not found.ended_at and not any(client.workers()):
+            note("No worker is connected. `gatetune worker` or `serve` starts some.", "yellow")
+        conclude(client.wait(study, progress=True), as_json)
 
 
-def studies(server: ServerUrl = None, as_json: Json = False) -> None:
+def studies(
+    state: Annotated[
+        Literal["queued", "running", "paused", "completed", "cancelled", "failed"] | None,
+        Option(help="Only the studies in this state."),
+    ] = None,
+    server: ServerUrl = None,
+    as_json: Json = False,
+) -> None:
     """List the studies, the newest first."""
-    from gatetune.cli.describe import score
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.terminal import moment, tell_list
+    from gatetune.console import score
 
     with connected(server) as client:
-        _list(
-            list(client.studies()),
+        tell_list(
+            list(client.studies(state)),
             {
                 "id": lambda study: study.id,
                 "name": lambda study: study.name or "",
+                "owner": lambda study: study.owner,
                 "task": lambda study: study.task,
                 "state": lambda study: study.state,
                 "trials": lambda study: str(sum(study.progress.trials.values())),
                 "objective": lambda study: study.objective,
                 "best": lambda study: score(study.best.value if study.best else None),
                 "test": lambda study: score(study.result.test if study.result else None),
-                "created": lambda study: f"{study.created_at.astimezone():%Y-%m-%d %H:%M}",
+                "created": lambda study: moment(study.created_at),
             },
             as_json,
         )
@@ -85,15 +92,17 @@ def trials(
     as_json: Json = False,
 ) -> None:
     """List a study's trials with their validation scores."""
-    from gatetune.cli.describe import parameters, score
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.describe import parameters
+    from gatetune.cli.terminal import tell_list
+    from gatetune.console import score
 
     with connected(server) as client:
         listed = client.front(study) if front else client.trials(study, state)
         found = [trial for trial in listed if state in (None, trial.state)]
     values = {(key, value) for trial in found for key, value in trial.params.items()}
     variety = Counter(key for key, _ in values)
-    _list(
+    tell_list(
         found,
         {
             "trial": lambda trial: str(trial.number),
@@ -110,9 +119,24 @@ def trials(
     )
 
 
+def trial(
+    study: StudyId,
+    number: Annotated[int, Argument(metavar="NUMBER", min=0, help="From `gatetune trials`.")],
+    server: ServerUrl = None,
+    as_json: Json = False,
+) -> None:
+    """Show a trial's parameters and learning curve."""
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.describe import describe_trial
+    from gatetune.cli.terminal import say_json
+
+    with connected(server) as client:
+        (say_json if as_json else describe_trial)(client.trial(study, number))
+
+
 def importance(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Show how much each key of a study's space has mattered."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
     from gatetune.cli.terminal import say_json, say_table
 
     with connected(server) as client:
@@ -125,10 +149,11 @@ def importance(study: StudyId, server: ServerUrl = None, as_json: Json = False) 
 
 def workers(server: ServerUrl = None, as_json: Json = False) -> None:
     """List a server's workers: one for each core or GPU."""
-    from gatetune.cli.hosting import connected
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.terminal import tell_list
 
     with connected(server) as client:
-        _list(
+        tell_list(
             list(client.workers()),
             {
                 "host": lambda worker: worker.host,
@@ -136,28 +161,9 @@ def workers(server: ServerUrl = None, as_json: Json = False) -> None:
                 "back end": lambda worker: worker.backend,
                 "slots": lambda worker: str(worker.slots),
                 "leases": lambda worker: str(worker.leases),
+                "epochs/min": lambda worker: f"{worker.epochs_per_minute:.1f}",
+                "version": lambda worker: worker.version,
                 "note": lambda worker: worker.note or "",
             },
             as_json,
         )
-
-
-def _follow(client: "Client", study: "Study", as_json: bool) -> None:
-    from gatetune.cli.progress import StudyProgress, conclude
-    from gatetune.cli.terminal import note
-
-    if not study.ended_at and not any(client.workers()):
-        note("No worker is connected. `gatetune worker` or `gatetune serve` starts some.", "yellow")
-    awaited = "a free worker" if study.data else "a script to ask for a trial"
-    with StudyProgress(f"Watching {study.id}") as progress:
-        study = progress.follow(client, study, f"Waiting for {awaited}")
-    conclude(study, as_json)
-
-
-def _list(items: list[Item], columns: dict[str, Callable[[Item], str]], as_json: bool) -> None:
-    from gatetune.cli.terminal import say_json, say_table
-
-    if as_json:
-        say_json({"items": items, "next_cursor": None})
-    else:
-        say_table(list(columns), ([cell(item) for cell in columns.values()] for item in items))

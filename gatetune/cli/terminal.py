@@ -1,27 +1,33 @@
-"""Results go to standard output, and all else to standard error. Users' text stays text."""
+"""Standard output, which holds a command's result and nothing else. Users' text stays text."""
 
 import json
 import logging
-import re
 import sys
 from asyncio import CancelledError
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
+from gatetune.console import note, printable
+
+Item = TypeVar("Item")
+
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
-
-# Control characters, those that reorder text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
-    """One line that a terminal shows and does not obey."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+def tell(document: Any, line: str, as_json: bool) -> None:
+    print(as_json_text(document) if as_json else _encodable(printable(line)), flush=True)
+
+
+def tell_list(items: list[Item], columns: dict[str, Callable[[Item], str]], as_json: bool) -> None:
+    if as_json:
+        say_json({"items": items, "next_cursor": None})
+    else:
+        say_table(list(columns), ([cell(item) for cell in columns.values()] for item in items))
 
 
 def say(text: str = "", style: str | None = None) -> None:
@@ -32,12 +38,16 @@ def say(text: str = "", style: str | None = None) -> None:
         print(line)
 
 
-def note(text: str, style: str | None = None) -> None:
-    err.print(printable(text), style=style)
-
-
 def say_json(document: Any) -> None:
-    print(json.dumps(to_jsonable_python(document), indent=2), flush=True)
+    print(as_json_text(document), flush=True)
+
+
+def as_json_text(document: Any) -> str:
+    return json.dumps(to_jsonable_python(document), indent=2)
+
+
+def moment(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else ""
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

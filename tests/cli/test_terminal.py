@@ -3,8 +3,8 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatetune.cli.describe import score
-from gatetune.cli.terminal import note, printable, say, say_table
+from gatetune.cli.terminal import say, say_table
+from gatetune.console import note, printable, score
 
 
 @given(st.text())

@@ -8,7 +8,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
-from gatetune.connection import ApiError
+from gatetune.client.transport import Transport, UnreachableError, idempotent, route
+from gatetune.connection import ApiError, retry_pauses
 from gatetune.errors import GatetuneError
 from gatetune.spec import api
 
@@ -19,6 +20,7 @@ _BATCH_SECONDS = 0.1
 
 # Sends a body to one of this trial's paths, and returns the answer's.
 Post = Callable[[str, dict[str, Any]], bytes]
+Train = Callable[["Trial"], SupportsFloat | None]
 
 
 class Trial:
@@ -82,6 +84,43 @@ class Trial:
             return None
         self._unsent = []
         return answer
+
+
+def lease_trial(
+    transport: Transport, study_id: str, wait: float, lease_seconds: float | None
+) -> Trial | None:
+    url, deadline = route("studies", study_id, "trials"), time.monotonic() + wait
+    request: dict[str, Any] = {"json": {"lease_seconds": lease_seconds}, "headers": idempotent()}
+    pauses = retry_pauses()
+    try:
+        while not (answer := transport.send("POST", url, **request).content):
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            # A pause that the study's end cuts short.
+            pause = {"wait": round(min(next(pauses), left), 3)}
+            transport.send("GET", route("studies", study_id), params=pause)
+    except ApiError as error:
+        if error.status == 409:
+            return None
+        raise
+    lease = transport.parse(api.LeasedTrial, answer)
+
+    def post(action: str, body: dict[str, Any]) -> bytes:
+        return transport.send("POST", f"{url}/{lease.number}/{action}", json=body).content
+
+    return Trial(lease, post)
+
+
+def run_trial(trial: Trial, train: Train) -> None:
+    try:
+        trial.tell(train(trial))
+    except UnreachableError:
+        raise
+    except Exception as error:
+        logger.exception("Trial %d failed", trial.number)
+        trial.fail(f"{type(error).__name__}: {error}")
+    finally:
+        trial.abandon()
 
 
 def _number(value: SupportsFloat) -> float | str:

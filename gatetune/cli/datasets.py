@@ -1,0 +1,65 @@
+"""Commands for the files that a server has stored."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Typer
+
+from gatetune.cli.options import Json, ServerUrl, refuse_before_subcommand
+
+datasets = Typer()
+
+
+@datasets.callback(invoke_without_command=True)
+def list_datasets(context: Context, server: ServerUrl = None, as_json: Json = False) -> None:
+    """List the uploaded files, or upload or delete one."""
+    if context.invoked_subcommand:
+        refuse_before_subcommand(context)
+        return
+    from rich.filesize import decimal
+
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.terminal import moment, tell_list
+
+    with connected(server) as client:
+        tell_list(
+            list(client.datasets()),
+            {
+                "id": lambda dataset: dataset.id,
+                "name": lambda dataset: dataset.name,
+                "size": lambda dataset: decimal(dataset.size),
+                "owner": lambda dataset: dataset.owner,
+                "created": lambda dataset: moment(dataset.created_at),
+            },
+            as_json,
+        )
+
+
+@datasets.command()
+def upload(
+    file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False)],
+    server: ServerUrl = None,
+    as_json: Json = False,
+) -> None:
+    """Store a file, and print what a study's `data` can give in place of its path."""
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.terminal import tell
+
+    with connected(server) as client:
+        dataset = client.upload(file, progress=True)
+    tell(dataset, dataset.reference, as_json)
+
+
+@datasets.command()
+def delete(
+    dataset: Annotated[str, Argument(metavar="DATASET", help="An id from `gatetune datasets`.")],
+    server: ServerUrl = None,
+    as_json: Json = False,
+) -> None:
+    """Remove a stored file. Studies that were made from it go on."""
+    from gatetune.cli.connecting import connected
+    from gatetune.cli.terminal import tell
+
+    with connected(server) as client:
+        deleted = client.delete_dataset(dataset.partition("/")[0])
+    tell(deleted, f"Dataset {deleted.name} is deleted.", as_json)

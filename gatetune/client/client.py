@@ -1,0 +1,298 @@
+"""A method for each call of the API."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+from urllib.parse import quote
+
+from gatetune.client import conversions, external
+from gatetune.client.conversions import Definition, Format, PathLike
+from gatetune.client.events import Event, follow
+from gatetune.client.progress import POLL_SECONDS, Bar
+from gatetune.client.transport import (
+    LONG_POLL_SECONDS,
+    PATIENT,
+    Document,
+    Transport,
+    idempotent,
+    route,
+)
+from gatetune.local import Address, find_server
+from gatetune.settings import Settings
+from gatetune.spec import access, api, insights
+from gatetune.spec.preview import Preview
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Client:
+    """A connection to a server. What it refuses raises `ApiError`.
+
+    `server` and `token` default to GATETUNE_SERVER and GATETUNE_TOKEN, and then to the server
+    that runs on this machine's GATETUNE_HOME. A request that gets no answer is repeated for up
+    to `retry_seconds`, and never takes effect twice.
+    """
+
+    def __init__(
+        self,
+        server: str | Address | None = None,
+        token: str | None = None,
+        *,
+        retry_seconds: float = 60.0,
+    ) -> None:
+        def locate() -> Address:
+            return server if isinstance(server, Address) else find_server(Settings(), server, token)
+
+        self._api = Transport(locate, retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._api.close()
+
+    @property
+    def server(self) -> str:
+        return self._api.address.url
+
+    # Datasets
+
+    def upload(self, path: PathLike, *, progress: bool = False) -> api.Dataset:
+        """Store a file. A study names it by its `reference`."""
+        return self._post_file(api.Dataset, route("datasets"), path, progress)
+
+    def dataset(self, dataset_id: str) -> api.Dataset:
+        return self._api.call(api.Dataset, "GET", route("datasets", dataset_id))
+
+    def datasets(self) -> Iterator[api.Dataset]:
+        return self._api.items(api.Page[api.Dataset], route("datasets"))
+
+    def preview(self, dataset_id: str, **reading: str | int) -> Preview:
+        """How a file is read, with `data` keys such as `delimiter`, and the studies it suits."""
+        url = route("datasets", dataset_id, "preview")
+        return self._api.call(Preview, "GET", url, params=reading, timeout=PATIENT)
+
+    def delete_dataset(self, dataset_id: str) -> api.Dataset:
+        return self._api.call(api.Dataset, "DELETE", route("datasets", dataset_id), once=True)
+
+    # Starting and following a study
+
+    def submit(
+        self, study: Definition, *, progress: bool = False, idempotency_key: str | None = None
+    ) -> api.Study:
+        """Upload a study's data and start it.
+
+        `study` is a YAML or JSON file, or a mapping whose splits are paths or DataFrames.
+        """
+        with conversions.on_disk(study) as local:
+            body = local.definition.model_dump(mode="json", exclude_unset=True)
+            for key, path in local.files.items():
+                body["data"][key] = self.upload(path, progress=progress).reference
+        with Bar(progress and "data" in body) as bar:
+            bar.show("Reading the data")
+            request: dict[str, Any] = {
+                "json": body,
+                "headers": idempotent(idempotency_key),
+                "timeout": PATIENT,
+            }
+            return self._api.call(api.Study, "POST", route("studies"), **request)
+
+    def study(self, study_id: str, *, wait: float = 0) -> api.Study:
+        """The study once it has ended or `wait` seconds have passed, whichever is first."""
+        return self._poll(study_id, wait, LONG_POLL_SECONDS, lambda _: None)
+
+    def wait(
+        self, study_id: str, timeout: float = math.inf, *, progress: bool = False
+    ) -> api.Study:
+        """The study when it has ended, in whichever state. Raises `TimeoutError` if it has not."""
+        with Bar(progress) as bar:
+            every = POLL_SECONDS if progress else LONG_POLL_SECONDS
+            study = self._poll(study_id, timeout, every, bar.show_study)
+        if study.state not in api.ENDED:
+            raise TimeoutError(f"study {study_id} is still {study.state} after {timeout:g} s")
+        return study
+
+    def events(self, study_id: str, *, after: int = 0) -> Iterator[Event]:
+        """The study and its trials as they change, up to its end. A lost connection is resumed."""
+        return follow(self._api, study_id, after)
+
+    def studies(self, state: api.StudyState | None = None) -> Iterator[api.Study]:
+        """The newest first."""
+        return self._api.items(api.Page[api.Study], route("studies"), state=state)
+
+    # Steering
+
+    def pause(self, study_id: str) -> api.Study:
+        return self._api.call(api.Study, "POST", route("studies", study_id, "pause"))
+
+    def resume(self, study_id: str) -> api.Study:
+        return self._api.call(api.Study, "POST", route("studies", study_id, "resume"))
+
+    def change(
+        self, study_id: str, *, budget: Mapping[str, Any] | None = None, priority: int | None = None
+    ) -> api.Study:
+        """Set new totals, as in `budget={"trials": 200}`. Larger ones reopen a completed study."""
+        body = {"budget": dict(budget or {}), "priority": priority}
+        return self._api.call(api.Study, "PATCH", route("studies", study_id), json=body)
+
+    def cancel(self, study_id: str) -> api.Study:
+        return self._api.call(api.Study, "POST", route("studies", study_id, "cancel"))
+
+    def delete(self, study_id: str) -> api.Study:
+        """Remove a study with its trials and models."""
+        return self._api.call(api.Study, "DELETE", route("studies", study_id), once=True)
+
+    # Trials
+
+    def trials(self, study_id: str, state: api.TrialState | None = None) -> Iterator[api.Trial]:
+        url = route("studies", study_id, "trials")
+        return self._api.items(api.Page[api.Trial], url, state=state)
+
+    def trials_frame(self, study_id: str) -> "pd.DataFrame":
+        """A row for each trial by its number, and a column for each field and parameter."""
+        return conversions.frame_of(self.trials(study_id))
+
+    def trial(self, study_id: str, number: int) -> api.TrialWithCurve:
+        return self._read(api.TrialWithCurve, study_id, "trials", number)
+
+    def overview(self, study_id: str) -> insights.Overview:
+        """All trials in one answer, column by column."""
+        return self._read(insights.Overview, study_id, "overview")
+
+    def curves(self, study_id: str, numbers: Sequence[int]) -> list[insights.Curve]:
+        """The learning curves of up to 100 trials, thinned if they are long."""
+        return self._read(insights.Curves, study_id, "curves", trial=list(numbers)).curves
+
+    def importance(self, study_id: str) -> dict[str, float]:
+        """How much each key has mattered, the largest share first."""
+        return self._read(api.Importance, study_id, "importance").importance
+
+    def front(self, study_id: str) -> Iterator[api.Trial]:
+        """The trials that score better than every smaller network, the smallest first."""
+        return self._api.items(api.Page[api.Trial], route("studies", study_id, "front"))
+
+    def export(self, study_id: str, format: api.ExportFormat = "csv") -> bytes:
+        """The trials as a CSV file, or as Optuna's SQLite file."""
+        return self._file(study_id, format)
+
+    # Your own training code
+
+    def ask(
+        self, study_id: str, *, wait: float = math.inf, lease_seconds: float | None = None
+    ) -> external.Trial | None:
+        """The next trial of an `external` study; None once it has ended, or after `wait` seconds.
+
+        While the last trials run elsewhere it waits, in case one of their scripts dies.
+        """
+        return external.lease_trial(self._api, study_id, wait, lease_seconds)
+
+    def optimize(self, study_id: str, train: external.Train) -> api.Study:
+        """Call `train` with trial after trial of an `external` study, and return it once ended.
+
+        `train` returns the trial's value, or None for the best that it reported. An exception in
+        it fails that trial alone. Any number of processes can do this at once.
+        """
+        while trial := self.ask(study_id):
+            external.run_trial(trial, train)
+        return self.study(study_id)
+
+    # Models
+
+    def model(self, study_id: str, format: api.ModelFormat = "bundle") -> bytes:
+        """The result's model, else the best so far. `gatetune.load` takes a bundle's bytes."""
+        return self._file(study_id, format)
+
+    def download(self, study_id: str, path: PathLike, format: Format | None = None) -> Path:
+        """Save the model (.zip, .onnx) or the trials (.csv, .db), as the file's name says."""
+        target = Path(path)
+        target.write_bytes(self._file(study_id, format or conversions.format_of(target)))
+        return target
+
+    def predict(
+        self, study_id: str, inputs: "Iterable[Any] | pd.DataFrame"
+    ) -> list[dict[str, Any]]:
+        """One prediction for each input, which is raw, as in the study's files."""
+        url, headers = route("studies", study_id, "predict"), {"Content-Type": "application/json"}
+        request: dict[str, Any] = {
+            "content": conversions.prediction_body(inputs),
+            "headers": headers,
+            "timeout": PATIENT,
+        }
+        return self._api.call(api.Predictions, "POST", url, **request).predictions
+
+    def predict_file(self, study_id: str, path: PathLike) -> list[dict[str, Any]]:
+        """One prediction for each input in a file like the study's training file."""
+        url = route("studies", study_id, "predict-file")
+        return self._post_file(api.Predictions, url, path).predictions
+
+    def mistakes(self, study_id: str) -> insights.Mistakes:
+        """What the model gets wrong on the validation split."""
+        return self._read(insights.Mistakes, study_id, "mistakes")
+
+    # The server
+
+    def workers(self) -> Iterator[api.Worker]:
+        return self._api.items(api.Page[api.Worker], route("workers"))
+
+    def health(self) -> api.Health:
+        return self._api.call(api.Health, "GET", "/healthz")
+
+    def metrics(self) -> str:
+        """In Prometheus' text format."""
+        return self._api.send("GET", "/metrics").text
+
+    def identity(self) -> access.Identity:
+        """The name and role of this client's token."""
+        return self._api.call(access.Identity, "GET", route("session"))
+
+    def create_token(self, name: str, role: access.Role = "user") -> access.IssuedToken:
+        """Its secret, `token`, is told this once."""
+        body = {"name": name, "role": role}
+        return self._api.call(access.IssuedToken, "POST", route("tokens"), json=body, once=True)
+
+    def tokens(self) -> Iterator[access.Token]:
+        return self._api.items(api.Page[access.Token], route("tokens"))
+
+    def revoke_token(self, name: str) -> access.Token:
+        return self._api.call(access.Token, "DELETE", route("tokens", name), once=True)
+
+    def sign_in_link(self, study_id: str | None = None) -> access.SignInLink:
+        """Opens the dashboard once, with this client's rights, and at the study if one is given."""
+        link = self._api.call(access.SignInLink, "POST", route("sign-in-links"))
+        if study_id:
+            link.url += f"&study={quote(study_id, safe='')}"
+        return link
+
+    def _read(self, document: type[Document], *path: str | int, **params: Any) -> Document:
+        url = route("studies", *path)
+        return self._api.call(document, "GET", url, params=params, timeout=PATIENT)
+
+    def _file(self, study_id: str, format: Format) -> bytes:
+        kind = "export" if format in get_args(api.ExportFormat) else "model"
+        url = route("studies", study_id, kind)
+        return self._api.send("GET", url, params={"format": format}, timeout=PATIENT).content
+
+    def _post_file(
+        self, document: type[Document], url: str, path: PathLike, progress: bool = False
+    ) -> Document:
+        with Bar(progress) as bar, bar.uploading(Path(path)) as file:
+            form = {"file": (Path(path).name, file)}
+            return self._api.call(document, "POST", url, files=form, timeout=PATIENT)
+
+    def _poll(
+        self, study_id: str, seconds: float, every: float, show: Callable[[api.Study], None]
+    ) -> api.Study:
+        url, deadline = route("studies", study_id), time.monotonic() + seconds
+        while True:
+            params = {"wait": round(min(max(seconds, 0), every), 3)}
+            study = self._api.call(api.Study, "GET", url, params=params)
+            show(study)
+            seconds = deadline - time.monotonic()
+            if study.state in api.ENDED or seconds < 0.01:
+                return study

@@ -1,0 +1,127 @@
+"""Requests that outlast a server's restart, and never take effect twice."""
+
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from gatetune.connection import RETRY_STATUSES, ApiError, client_options, retry_pauses
+from gatetune.errors import GatetuneError, InputError
+from gatetune.local import Address, NoServerError
+from gatetune.spec import api
+
+logger = logging.getLogger(__name__)
+
+Document = TypeVar("Document", bound=BaseModel)
+
+LONG_POLL_SECONDS = 30.0
+# Reading a large file, or a first prediction, takes the server as long as it takes.
+PATIENT = httpx2.Timeout(2 * LONG_POLL_SECONDS, connect=10, read=None)
+
+_TIMEOUT = httpx2.Timeout(2 * LONG_POLL_SECONDS, connect=10)
+# A server that has never answered is more likely misnamed than restarting.
+_FIRST_CONTACT_SECONDS = 2.0
+_QUIET_RETRIES = 3
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, NoServerError)
+
+
+class UnreachableError(GatetuneError):
+    """The server did not answer, though it was tried for some time."""
+
+
+def route(*parts: str | int) -> str:
+    """A path under /v1. No id in it can lead to another route."""
+    if any(not str(part).strip(".") for part in parts):
+        raise InputError("an id cannot be empty, or dots alone")
+    return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)
+
+
+def idempotent(key: str | None = None) -> dict[str, str]:
+    """The header by which the server knows a repeat of a request that creates something."""
+    return {"Idempotency-Key": key or str(uuid.uuid4())}
+
+
+class Transport:
+    """`locate` is asked again after a failure: a home's server may come back on another port."""
+
+    def __init__(self, locate: Callable[[], Address], retry_seconds: float) -> None:
+        self.address = locate()
+        self.retry_seconds = retry_seconds
+        self._locate = locate
+        self._http = httpx2.Client(**client_options(self.address), timeout=_TIMEOUT)
+        self._has_answered = False
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, document: type[Document], method: str, url: str, **options: Any) -> Document:
+        return self.parse(document, self.send(method, url, **options).content)
+
+    def items(
+        self, page_type: type[api.Page[Document]], url: str, **filters: str | None
+    ) -> Iterator[Document]:
+        params = {name: value for name, value in filters.items() if value}
+        params["limit"] = str(api.MAX_PAGE_SIZE)
+        while True:
+            page = self.call(page_type, "GET", url, params=params)
+            yield from page.items
+            if page.next_cursor is None:
+                return
+            params["cursor"] = page.next_cursor
+
+    def parse(self, document: type[Document], content: bytes | str) -> Document:
+        try:
+            return document.model_validate_json(content)
+        except ValidationError as error:
+            message = f"{self.address.url} does not answer like a gatetune server"
+            raise GatetuneError(message) from error
+
+    def send(
+        self, method: str, url: str, *, once: bool = False, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        """With `once`, a request is repeated only if it cannot have reached the server."""
+        pauses, retrying = self._pauses(), False
+        while True:
+            try:
+                if retrying:
+                    self._relocate()
+                request = self._http.build_request(method, url, **options)
+                response = self._http.send(request, stream=stream)
+                self._has_answered = True
+                if response.is_success:
+                    return response
+                response.read()
+            except (httpx2.RequestError, NoServerError) as error:
+                if (once and not isinstance(error, _UNSENT)) or not (pause := next(pauses, None)):
+                    cause = str(error) or type(error).__name__
+                    message = f"{self.address.url} does not answer ({cause})"
+                    raise UnreachableError(message) from error
+            else:
+                passing = response.status_code in RETRY_STATUSES and not once
+                if not passing or not (pause := next(pauses, None)):
+                    raise ApiError.of(response)
+            time.sleep(pause)
+            retrying = True
+
+    def _relocate(self) -> None:
+        self.address = self._locate()
+        options = client_options(self.address)
+        self._http.base_url = options["base_url"]
+        self._http.headers.update(options["headers"])
+
+    def _pauses(self) -> Iterator[float]:
+        """Its clock starts at the first failure, however long that request took."""
+        limit = math.inf if self._has_answered else _FIRST_CONTACT_SECONDS
+        deadline = time.monotonic() + min(self.retry_seconds, limit)
+        pauses = takewhile(lambda _: time.monotonic() < deadline, retry_pauses())
+        for count, pause in enumerate(pauses):
+            if count == _QUIET_RETRIES and self._has_answered:
+                logger.warning("%s does not answer. Trying again.", self.address.url)
+            yield pause
