@@ -19,15 +19,17 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=lambda: Path.home() / ".gatetune")
     database_url: str | None = Field(default=None, repr=False)
+    blob_location: str | None = Field(default=None, validation_alias="GATETUNE_BLOBS")
     server: str | None = None
     token: SecretStr | None = None
+    worker_token: SecretStr | None = None
 
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
-    @field_validator("token")
+    @field_validator("token", "worker_token")
     @classmethod
     def _trimmed(cls, token: SecretStr | None) -> SecretStr | None:
         """A secret that came from a file often ends in a line break."""
@@ -39,8 +41,9 @@ class Settings(BaseSettings):
         return self.database_url or f"sqlite:///{self.home / 'gatetune.db'}"
 
     @property
-    def blobs(self) -> Path:
-        return self.home / "blobs"
+    def blobs(self) -> str:
+        """The folder or s3:// URL for blobs: the one given, else a folder in the home."""
+        return self.blob_location or str(self.home / "blobs")
 
     @property
     def token_file(self) -> Path:

@@ -1,92 +1,100 @@
 """The files beside the database: uploads, prepared arrays, weights and checkpoints.
 
-A blob is whole and durable before a row names it. Its name is never given to other bytes, so
-deleting one cannot race with storing another.
+A blob is whole and durable before a row names it. Its name is never given to other content, so
+deleting one cannot race with storing another. Its file ends in a seal, the SHA-256 of its name and
+content, which every reading checks.
 """
 
-import os
+import hashlib
+import io
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, cast
 
-from fsspec import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
+from gatetune.service.shelves import CHUNK_BYTES, open_shelf
 
-CHUNK_BYTES = 1 << 20
+__all__ = ["CHUNK_BYTES", "Blobs", "LostBlobError"]
+
+_SEAL_BYTES = 32
+
+
+class LostBlobError(FileNotFoundError):
+    def __init__(self, name: str, *, damaged: bool) -> None:
+        super().__init__(f"The blob {name} is {'damaged' if damaged else 'missing'}.")
+        self.name, self.damaged = name, damaged
 
 
 class Blobs:
-    """A folder, or any other location that fsspec can open."""
+    """`location` is a folder or an s3:// URL."""
 
     def __init__(self, location: Path | str) -> None:
-        self._files, self._root = url_to_fs(str(location))
-        self._local = isinstance(self._files, LocalFileSystem)
-        self._drafts = None
-        if self._local:
-            Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Inside the store, so that a rename is enough to put a draft in place.
-            self._drafts = Path(self._root, "drafts")
-            self._drafts.mkdir(exist_ok=True)
+        self.location = str(location)
+        self.shelf = open_shelf(self.location)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A local folder in which to write what `store` will take."""
-        with tempfile.TemporaryDirectory(dir=self._drafts) as folder:
+        with tempfile.TemporaryDirectory(dir=self.shelf.drafts) as folder:
             yield Path(folder)
 
     def store(self, name: str, draft: Path) -> None:
-        if not self._local:
-            self._files.put_file(str(draft), self._path(name))
-            return
-        path = Path(self._path(name))
-        _sync(draft)
-        if not path.parent.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _sync(path.parent.parent)
-            _sync(Path(self._root))
-        draft.replace(path)
-        _sync(path.parent)
+        """The draft is used up."""
+        with draft.open("r+b") as file:
+            file.write(hashlib.file_digest(file, lambda: _digest(name)).digest())
+        self.shelf.put(name, draft)
 
-    def exists(self, name: str) -> bool:
-        return bool(self._files.isfile(self._path(name)))
-
-    def open(self, name: str) -> BinaryIO:
-        return cast(BinaryIO, self._files.open(self._path(name), "rb"))
+    def chunks(self, name: str) -> Iterator[bytes]:
+        """The content. The last chunk is held back until the seal is checked, so whoever gets all
+        of it has got it right."""
+        digest, held = _digest(name), b""
+        try:
+            for chunk in self.shelf.chunks(name):
+                if len(held) > _SEAL_BYTES and len(chunk) > _SEAL_BYTES:
+                    digest.update(held)
+                    yield held
+                    held = b""
+                held += chunk
+        except FileNotFoundError:
+            raise LostBlobError(name, damaged=False) from None
+        last, seal = held[:-_SEAL_BYTES], held[-_SEAL_BYTES:]
+        digest.update(last)
+        if digest.digest() != seal:
+            raise LostBlobError(name, damaged=True)
+        yield last
 
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
+        return b"".join(self.chunks(name))
 
-    def local_path(self, name: str, scratch: Path) -> Path:
-        """Where the blob can be read as a file: in place, or else as a copy in `scratch`."""
-        if self._local:
-            return Path(self._path(name))
-        copy = scratch / Path(name).name
-        self._files.get_file(self._path(name), str(copy))
-        return copy
+    def copy(self, name: str, folder: Path) -> Path:
+        """The content, as a file in `folder`."""
+        path = folder / Path(name).name
+        with path.open("wb") as file:
+            file.writelines(self.chunks(name))
+        return path
+
+    local_path = copy
+
+    def open(self, name: str) -> io.BytesIO:
+        return io.BytesIO(self.read(name))
+
+    def exists(self, name: str) -> bool:
+        return self.shelf.exists(name)
+
+    def is_whole(self, name: str) -> bool:
+        with suppress(LostBlobError):
+            deque(self.chunks(name), maxlen=0)
+            return True
+        return False
 
     def delete(self, name: str) -> None:
         """Delete a blob, or a folder of them."""
-        with suppress(FileNotFoundError):
-            self._files.rm(self._path(name), recursive=True)
+        self.shelf.delete(name)
 
     def older_than(self, timestamp: float) -> list[str]:
-        names = []
-        for path in self._files.find(self._root):
-            with suppress(FileNotFoundError):
-                if self._files.modified(path).timestamp() < timestamp:
-                    names.append(path.removeprefix(f"{self._root}/"))
-        return names
-
-    def _path(self, name: str) -> str:
-        return f"{self._root}/{name}"
+        return [name for name, written in self.shelf.listing() if written < timestamp]
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _digest(name: str) -> "hashlib._Hash":
+    return hashlib.sha256(name.encode() + b"\0")

@@ -1,26 +1,27 @@
 """The connection to the database, and its transactions."""
 
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
 
-from sqlalchemy import Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import Engine, exc, make_url
 from sqlalchemy.orm import Session
 
 from gatetune import migrations
 from gatetune.errors import GatetuneError
+from gatetune.service import sqlite
 
-_BUSY_SECONDS = 30
 _UNIX_TIME = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "SELECT extract(epoch from clock_timestamp())",
 }
+
+
+class UnavailableError(GatetuneError):
+    """The database or the blobs cannot be used just now. The request is worth repeating."""
 
 
 class Transaction(Session):
@@ -48,63 +49,59 @@ class Database:
 
     def __init__(self, url: str) -> None:
         try:
-            self.engine = _create_engine(url)
-            self._writer = self.engine.execution_options(writes=True)
-            with self._writer.begin() as connection:
-                migrations.upgrade(connection)
-        except (SQLAlchemyError, ImportError, OSError) as error:
+            self.engine, self._writer = _engines(url)
+            self._upgrade()
+        except (exc.SQLAlchemyError, OSError, ValueError) as error:
             cause = getattr(error, "orig", error)
             raise GatetuneError(f"The database cannot be opened: {cause}") from error
         # SQLite admits one writer, and lets the others sleep and retry. A queue is faster.
         self._turn: AbstractContextManager[object] = (
             threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
         )
+        self.failed_at = time.monotonic()  # when it was last seen to be out of reach
 
-    def read(self) -> Transaction:
-        return Transaction(self.engine)
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """All that it reads is of one moment."""
+        with self._reachable(), Transaction(self.engine) as transaction:
+            yield transaction
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self._turn, Transaction(self._writer) as transaction, transaction.begin():
-            yield transaction
+        """What it reads can change under it, unless it has locked the row."""
+        with self._reachable(), self._turn, Transaction(self._writer) as tx, tx.begin():
+            yield tx
 
-
-def _create_engine(text: str) -> Engine:
-    url = make_url(text)
-    if url.get_backend_name() not in _UNIX_TIME:
-        raise GatetuneError(f"The database must be one of {', '.join(_UNIX_TIME)}.")
-    if url.get_backend_name() != "sqlite":
-        return create_engine(url, pool_pre_ping=True)
-    if url.database in (None, "", ":memory:"):
-        raise GatetuneError("An SQLite database needs a file, as in sqlite:////srv/gatetune.db.")
-    path = Path(url.database or "")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)  # it will hold the words and labels of users' files
-    options = {"timeout": _BUSY_SECONDS, "isolation_level": None}
-    engine = create_engine(url, connect_args=options, pool_size=8, max_overflow=-1)
-    event.listen(engine, "connect", _configure_sqlite)
-    event.listen(engine, "begin", _begin_sqlite)
-    return engine
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
+    def _upgrade(self) -> None:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # When two servers make the file at once, this one statement does not wait by itself.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            with self._writer.begin() as connection:
+                migrations.upgrade(connection)
+        except BaseException:
+            self.engine.dispose()
+            raise
+
+    @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            passing = isinstance(error, exc.OperationalError | exc.TimeoutError)
+            if not (passing or getattr(error, "connection_invalidated", False)):
                 raise
-            time.sleep(0.01)
-    # An acknowledged report must survive a power cut, and so must a row whose old blob is deleted.
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
+            self.failed_at = time.monotonic()
+            cause = getattr(error, "orig", error)  # the driver's error, which quotes no values
+            raise UnavailableError("The database is not available.") from cause
 
 
-def _begin_sqlite(connection: Connection) -> None:
-    # A writer takes the lock before it reads. That stands in for the row locks that SQLite lacks.
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+def _engines(text: str) -> tuple[Engine, Engine]:
+    """One to read with and one to write with, on one pool of connections."""
+    url = make_url(text)
+    if url.get_backend_name() == "sqlite":
+        return sqlite.engines(url)
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise GatetuneError("The database's URL must start with sqlite:// or postgresql://.")
+    try:
+        from gatetune.service import postgresql
+    except ImportError as error:
+        raise GatetuneError("PostgreSQL needs `pip install 'gatetune[postgres]'`.") from error
+    return postgresql.engines(url)

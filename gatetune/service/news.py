@@ -1,6 +1,7 @@
 """Wakes the requests that wait for something, without a thread for each.
 
-News does not reach other servers on the same database, so a listener also looks again by itself.
+On PostgreSQL news also reaches the other servers. It can be lost on that way, and SQLite has no
+such way, so a listener also looks again by itself.
 """
 
 import asyncio
@@ -52,10 +53,15 @@ class News:
     def announce(self, topics: Iterable[str]) -> None:
         with self._lock:
             for listener in self._listeners:
-                if self.closed or listener.topic in topics:
+                if listener.topic in topics:
                     listener.wake()
+
+    def wake_all(self) -> None:
+        with self._lock:
+            for listener in self._listeners:
+                listener.wake()
 
     def close(self) -> None:
         """End all waiting, because the server is stopping."""
         self.closed = True
-        self.announce(())
+        self.wake_all()

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
@@ -11,30 +11,41 @@ from sqlalchemy import select
 
 from gatetune.errors import GatetuneError
 from gatetune.service.blobs import Blobs
-from gatetune.service.database import Database, Transaction
+from gatetune.service.database import Database, Transaction, UnavailableError
 from gatetune.service.news import News
 from gatetune.service.tables import Installation
+
+# A file among the blobs that holds `Installation.swept_at`. Where it is missing the blobs are
+# elsewhere, and where it is ahead the database has been set back.
+STAMP = "last-sweep"
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Store:
-    database: Database
-    blobs: Blobs
-    news: News = field(default_factory=News)
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self.database, self.blobs, self.news = database, blobs, News()
+        self._relay = None
+        if database.engine.dialect.name == "postgresql":
+            from gatetune.service.postgresql import Relay
+
+            self._relay = Relay(database.engine, self.news)
 
     @classmethod
     def open(cls, database_url: str, blobs: Path | str) -> Self:
         database = Database(database_url)
-        with database.read() as tx:
-            folder = f"{blobs}/{tx.scalars(select(Installation.id)).one()}"
         try:
-            return cls(database, Blobs(folder))
-        except OSError as error:
-            raise GatetuneError(f"The folder for blobs cannot be made: {error}") from error
+            return cls(database, _own_blobs(database, str(blobs).rstrip("/")))
+        except BaseException:
+            database.engine.dispose()
+            raise
 
-    def read(self) -> Transaction:
+    def close(self) -> None:
+        if self._relay:
+            self._relay.close()
+        self.database.engine.dispose()
+
+    def read(self) -> AbstractContextManager[Transaction]:
         return self.database.read()
 
     @contextmanager
@@ -43,8 +54,52 @@ class Store:
         with self.database.write() as transaction:
             yield transaction
         self.news.announce(transaction.news)
-        for name in transaction.unnamed_blobs:
-            try:
+        if self._relay:
+            self._relay.send(transaction.news)
+        try:
+            for name in transaction.unnamed_blobs:
                 self.blobs.delete(name)
-            except OSError as error:
-                logger.warning("%s is left for the next sweep: %s", name, error)
+        except (OSError, UnavailableError) as error:
+            logger.warning("Blobs are left for the next sweep: %s", error)
+
+    def require_blobs(self) -> None:
+        """Ask this before taking a blob for lost: its whole folder may be out of reach."""
+        if not self.blobs.exists(STAMP):
+            raise UnavailableError("The store of blobs is not available.")
+
+
+def installation(tx: Transaction) -> Installation:
+    """The one row, locked."""
+    return tx.scalars(select(Installation).with_for_update()).one()
+
+
+def read_stamp(blobs: Blobs) -> datetime | None:
+    text = b"".join(blobs.shelf.chunks(STAMP)).decode().strip()
+    return datetime.fromisoformat(text) if text else None
+
+
+def write_stamp(blobs: Blobs, time: datetime) -> None:
+    with blobs.scratch() as folder:
+        (folder / STAMP).write_text(time.isoformat())
+        blobs.shelf.put(STAMP, folder / STAMP)
+
+
+def _own_blobs(database: Database, location: str) -> Blobs:
+    """Servers with a folder each would not find one another's weights, and drop the best trials."""
+    try:
+        with database.write() as tx:
+            row = installation(tx)
+            blobs = Blobs(f"{location}/{row.id}")
+            if getattr(row, "swept_at", None) is None:
+                row.swept_at = tx.now
+                write_stamp(blobs, tx.now)
+            elif not blobs.exists(STAMP):
+                raise GatetuneError(
+                    f"The blobs of this database are not in {location}. Set GATETUNE_BLOBS to the "
+                    "folder or bucket that all its servers share. If they are lost for good, make "
+                    f"the empty file {blobs.location}/{STAMP} to go on without them."
+                )
+            return blobs
+    except (OSError, UnavailableError) as error:
+        cause = error.__cause__ or error
+        raise GatetuneError(f"The blobs cannot be kept in {location}: {cause}") from error

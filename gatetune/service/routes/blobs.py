@@ -1,0 +1,39 @@
+from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from gatetune.service import healing, transfers
+from gatetune.service.database import UnavailableError
+from gatetune.service.problems import NotFoundError
+from gatetune.service.routes.context import Service
+from gatetune.spec.wire import BLOB_PATH
+
+router = APIRouter(include_in_schema=False)
+
+_MAX_BLOB_BYTES = 32 << 30
+
+
+@router.put(BLOB_PATH + "{name:path}", status_code=204, max_body_size=_MAX_BLOB_BYTES)
+async def upload_blob(service: Service, request: Request, name: str) -> None:
+    store = service.store
+    study_id = await run_in_threadpool(transfers.check_upload, store, name)
+    try:
+        with store.blobs.scratch() as folder:
+            with (folder / "blob").open("wb") as draft:
+                async for chunk in request.stream():
+                    draft.write(chunk)
+            await run_in_threadpool(store.blobs.store, name, folder / "blob")
+    except (OSError, UnavailableError):
+        await run_in_threadpool(transfers.hold_clock, store, service.timing, study_id)
+        raise
+
+
+@router.get(BLOB_PATH + "{name:path}")
+async def download_blob(service: Service, name: str) -> StreamingResponse:
+    chunks = await run_in_threadpool(transfers.download, service.store, name)
+    if not chunks and name.startswith("prepared/"):
+        await healing.prepare_again(service.store, service.preparer, name)
+        chunks = await run_in_threadpool(transfers.download, service.store, name)
+    if not chunks:
+        raise NotFoundError("blob", name)
+    return StreamingResponse(chunks, media_type="application/octet-stream")

@@ -1,0 +1,74 @@
+"""The blobs that workers may read and write."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from itertools import chain
+
+from sqlalchemy import select
+
+from gatetune.service.blobs import LostBlobError
+from gatetune.service.database import UnavailableError
+from gatetune.service.problems import ConflictError, NotFoundError
+from gatetune.service.scheduling import runs
+from gatetune.service.scheduling.clock import Timing
+from gatetune.service.store import Store
+from gatetune.service.tables import Run
+
+_PREPARED = re.compile(r"prepared/[0-9a-f]{32}")
+_OF_A_LEASE = re.compile(
+    r"studies/(?P<study>[0-9a-f]{12})/(?P<run>[0-9]{1,9})-(?P<attempt>[0-9]{1,9})-[0-9]{1,10}"
+    r"\.(weights|checkpoint)"
+)
+# Longer than a worker's pause between two tries.
+_HOLD = timedelta(seconds=3)
+
+logger = logging.getLogger(__name__)
+
+
+def check_upload(store: Store, name: str) -> str:
+    """Only the present holder of a run may store its files. Returns the study's id."""
+    if not (match := _OF_A_LEASE.fullmatch(name)):
+        raise NotFoundError("blob", name)
+    holder = select(Run.worker_id).filter_by(
+        study_id=match["study"], id=int(match["run"]), attempt=int(match["attempt"])
+    )
+    with store.read() as tx:
+        if tx.scalar(holder) is None:
+            raise ConflictError("This lease is over.")
+    return match["study"]
+
+
+def hold_clock(store: Store, timing: Timing, study_id: str) -> None:
+    """A study whose files cannot be stored gets nowhere, so that time must cost it nothing."""
+    with suppress(UnavailableError), store.write() as tx:  # it may be on the same full disk
+        study = runs.lock_study(tx, study_id)
+        timing.tick(study, tx.now)
+        study.clock_at = tx.now + _HOLD
+
+
+def download(store: Store, name: str) -> Iterator[bytes] | None:
+    """The content, or None if it is gone. It can be read to its end even if it is deleted.
+
+    Damage in a large blob shows only at its end, and breaks the download off. The next finds none.
+    """
+    if not (_PREPARED.fullmatch(name) or _OF_A_LEASE.fullmatch(name)):
+        raise NotFoundError("blob", name)
+    chunks = _deleting_if_damaged(store, name)
+    try:
+        return chain([next(chunks)], chunks)
+    except LostBlobError:
+        return None
+
+
+def _deleting_if_damaged(store: Store, name: str) -> Iterator[bytes]:
+    try:
+        yield from store.blobs.chunks(name)
+    except LostBlobError as error:
+        store.require_blobs()
+        if error.damaged:
+            logger.error("%s It is deleted, and will be made again.", error)
+            store.blobs.delete(name)
+        raise

@@ -1,0 +1,48 @@
+"""The servers that tests share. Each is started once for a test process, when first needed."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.servers.programs import MissingProgramError
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.servers.postgres import Postgres
+
+    with ExitStack() as stack:
+        try:
+            server = stack.enter_context(Postgres())
+        except MissingProgramError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from tests.servers.s3 import S3
+
+    with S3() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_kind(request):
+    return request.param
+
+
+@pytest.fixture
+def new_database(request, database_kind, tmp_path_factory):
+    """Each call gives the URL of an empty database."""
+    if database_kind == "postgresql":
+        return request.getfixturevalue("postgres").fresh
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('database')}/gatetune.db"
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
