@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from io import TextIOWrapper
+from itertools import chain, filterfalse
 
 from gatetune.data import limits
 from gatetune.data.readers.source import (
@@ -16,11 +18,9 @@ from gatetune.data.readers.source import (
     open_bytes,
 )
 from gatetune.spec.definition import DataSpec
+from gatetune.spec.encoding import WESTERN, encoding_of
 
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-# Given more code pages than this, the detector takes Western text for Cyrillic or Korean.
-_NARROW = ["cp1252"]
-_SAMPLE_BYTES = 1 << 16
+_SAMPLE_BYTES = 1 << 12
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -51,54 +51,31 @@ def read_text(source: Source, data: DataSpec) -> Text:
 def find_encoding(source: Source, data: DataSpec, notes: Notes) -> str:
     if data.encoding:
         return data.encoding
-    sample = _telling_bytes(source)
-    if not _is_wide(sample) and _is_mostly_utf8(sample):
-        return "utf-8"
-
-    from charset_normalizer import from_bytes
-
-    candidates = _WIDE if _is_wide(sample) else _NARROW
-    match = from_bytes(sample, cp_isolation=candidates, threshold=0.5).best()
-    if match is None:
+    sample = _sample(source)
+    encoding = encoding_of(sample)
+    if encoding is None:
         raise source.error(
             "is not text in UTF-8, UTF-16 or a Western encoding. "
             "Name its encoding, such as cp1251, shift_jis or gb18030",
             field="data.encoding",
         )
-    if candidates is _NARROW:
-        word = next(word for word in re.split(r"[ ,;\t\r\n]", str(match)) if not word.isascii())
+    if encoding == WESTERN:
+        words = re.split(r"[ ,;\t\r\n]", sample.decode(WESTERN))
+        word = next((word for word in words if not word.isascii()), words[0])
         notes.add(
             f"read as Windows-1252, which gives {excerpt(word)}. "
             "If that is wrong, set data.encoding."
         )
-    return match.encoding
+    return encoding
 
 
-def _is_wide(sample: bytes) -> bool:
-    marked = sample.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return marked or (sample.count(0) > len(sample) / 4 and b"\0\0\0\0" not in sample)
-
-
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """One bad byte is then refused by its line, where a code page would garble all the rest."""
-    kept = sample.decode(errors="ignore").encode()
-    ascii_bytes = len(sample.decode("ascii", errors="ignore"))
-    return len(kept) - ascii_bytes >= 2 * (len(sample) - len(kept))
-
-
-def _telling_bytes(source: Source) -> bytes:
-    """The part of a file that shows its encoding, which may come after megabytes of ASCII."""
+def _sample(source: Source) -> bytes:
+    """The file's first part that is not all ASCII, which may lie megabytes in. Else its start."""
     with open_bytes(source) as file:
-        head = file.read(_SAMPLE_BYTES)
-        if _is_wide(head):
-            return head
-        file.seek(0)
-        sample = b""
-        while len(sample) < _SAMPLE_BYTES and (block := file.read(BLOCK_BYTES)):
-            block += file.readline(BLOCK_BYTES)
-            if not block.isascii():
-                sample += b"".join(line for line in block.splitlines(True) if not line.isascii())
-        return sample
+        blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
+        start = next(blocks, b"")
+        telling = next(filterfalse(bytes.isascii, chain([start], blocks)), start)
+        return telling + next(blocks, b"")
 
 
 @contextmanager

@@ -48,9 +48,7 @@ def test_a_table_in_any_dialect_reads_back_equal(
     table = [["text", "count", "label"], *map(list, records)]
     text = saved(table, delimiter=delimiter, quoting=quoting).replace("\n", line_end)
     content = gzip.compress(text.encode(encoding)) if packed else text.encode(encoding)
-    # A code page cannot be told from random letters.
-    stated = {"encoding": encoding} if encoding == "cp1252" else {}
-    assert rows(read(content, **stated)) == table
+    assert rows(read(content)) == table
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gatetune.data import limits
 from gatetune.data.readers import (
@@ -309,15 +311,25 @@ def test_a_code_page_shows_only_late_in_the_file(read):
     assert read(content, "a.txt", read_text).text.endswith("the café\n")
 
 
-def test_one_bad_byte_does_not_garble_a_utf8_file(read):
-    with pytest.raises(InputError, match=r"data\.encoding: a\.txt, line 3"):
-        read("café\nthé\n".encode() + b"caf\xe9\n", "a.txt", read_text)
+def test_a_bad_byte_further_down_does_not_garble_a_utf8_file(read):
+    with pytest.raises(InputError, match=r"data\.encoding: a\.txt, line 2001"):
+        read("café\nthé\n".encode() * 1000 + b"caf\xe9\n", "a.txt", read_text)
+
+
+@given(st.text(st.characters(codec="utf-8", categories="LNPS"), min_size=1), st.integers(0, 9000))
+def test_utf8_is_never_taken_for_a_code_page(read, text, lead):
+    text = "a" * lead + f" é{text}"
+    assert read(text, "a.txt", read_text).text == text
 
 
 def test_other_encodings_are_asked_for_by_name(read):
+    with pytest.raises(InputError, match=r"data\.encoding: .*shift_jis"):
+        read("今日は、いい天気ですね\n".encode("shift_jis"), "a.txt", read_text)
     content = "Привет, как твои дела сегодня\n".encode("cp1251")
-    with pytest.raises(InputError, match=r"data\.encoding: .*cp1251"):
-        read(content, "a.txt", read_text)
+    assert (
+        "'Ïðèâåò'. If that is wrong, set data.encoding"
+        in read(content, "a.txt", read_text).notes[0]
+    )
     assert read(content, "a.txt", read_text, encoding="cp1251").text.startswith("Привет")
     with pytest.raises(InputError, match="'rot13' is not a known encoding"):
         read(content, "a.txt", read_text, encoding="rot13")
