@@ -6,27 +6,52 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from fastapi import Depends, FastAPI
-from fastapi.security import HTTPBearer
+from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
-from sqlalchemy import select
 
 from gatetune import __version__
-from gatetune.errors import GatetuneError
-from gatetune.service import janitor, problems
-from gatetune.service.gate import DOCS_FILES, Gate
+from gatetune.service import dashboard, janitor, problems, reference, tokens
+from gatetune.service.bodies import BodyLimits
+from gatetune.service.credentials import Credentials
+from gatetune.service.gate import Gate
+from gatetune.service.headers import SecurityHeaders
+from gatetune.service.metrics import Metrics
 from gatetune.service.preparation import Preparer
-from gatetune.service.routes import datasets, external, insights, models, studies, workers
-from gatetune.service.routes.context import Parts, Service
+from gatetune.service.routes import (
+    access,
+    blobs,
+    datasets,
+    external,
+    insights,
+    models,
+    previews,
+    server,
+    studies,
+    workers,
+)
+from gatetune.service.routes.context import Parts
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.serving import Models
+from gatetune.service.sessions import Sessions
 from gatetune.service.store import Store
-from gatetune.spec.api import Health
-from gatetune.spec.definition import StudyChange, StudyDefinition
+from gatetune.service.traffic import Traffic
 
 LEASE_SECONDS = 20.0
 
+_RESOURCES = (
+    datasets,
+    previews,
+    studies,
+    external,
+    insights,
+    models,
+    workers,
+    blobs,
+    access,
+    server,
+)
 _MAX_BODY_BYTES = 1 << 20  # for the routes that set no limit of their own
+_FORM_LIMITS: Any = {"max_files": 4, "max_fields": 16, "max_part_size": 64 << 10}
 _DESCRIPTION = """\
 Hyperparameter tuning for recurrent networks. Upload a file as a dataset, create a study that names
 it, wait for the study, and download or query its model. Errors are problem documents (RFC 9457).
@@ -34,69 +59,60 @@ it, wait for the study, and download or query its model. Errors are problem docu
 
 
 def create_app(
-    database_url: str, blobs: Path | str, token: str, *, lease_seconds: float = LEASE_SECONDS
+    database_url: str,
+    blob_location: Path | str,
+    token: str,
+    *,
+    worker_token: str | None = None,
+    lease_seconds: float = LEASE_SECONDS,
 ) -> FastAPI:
-    """The service on this database, which is migrated at once, and this folder or fsspec URL."""
-    if not token.strip():
-        raise GatetuneError("The server needs a token, and this one is empty.")
-    store = Store.open(database_url, blobs)
+    """The service on this database, which is migrated at once, and this folder or s3:// URL."""
+    token = token.strip()
+    fixed_tokens = tokens.given_at_start(token, worker_token and worker_token.strip())
+    store, timing = Store.open(database_url, blob_location), Timing(lease_seconds)
+    sessions = Sessions(store, token)
+    credentials, metrics = Credentials(store, sessions, fixed_tokens), Metrics(store, timing)
     app = FastAPIOffline(
         title="gatetune",
         version=__version__,
         description=_DESCRIPTION,
         lifespan=_lifespan,
         redoc_url=None,
-        static_url=DOCS_FILES,
+        static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.parts = Parts(store, Timing(lease_seconds), Preparer(store), Models(store))
-    app.add_middleware(Gate, token=token.strip())
-    problems.install(app)
-    # The gate checks the token. This only declares it, so that /docs offers to send one.
-    bearer = Depends(HTTPBearer(auto_error=False))
-    for resource in (datasets, studies, external, insights, models, workers):
+    app.state.parts = Parts(
+        store, timing, Preparer(store), Models(store), sessions, credentials, metrics
+    )
+    for resource in _RESOURCES:
         app.include_router(
             resource.router,
-            dependencies=[bearer],
-            responses=problems.RESPONSES,
+            responses=reference.RESPONSES,
             max_body_size=_MAX_BODY_BYTES,
+            form_limits=_FORM_LIMITS,
         )
-    app.get("/healthz", tags=["server"])(check_health)
-    _declare_definition(app)
+    dashboard.install(app)
+    problems.install(app)
+    reference.install(app)
+    # A request meets the last of these first.
+    app.add_middleware(BodyLimits)
+    app.add_middleware(Gate, store, credentials)
+    app.add_middleware(SecurityHeaders)
+    app.add_middleware(Traffic, app.routes, metrics)
     return app
-
-
-def check_health(service: Service) -> Health:
-    """Answers, with no token, while the server can reach its database."""
-    with service.store.read() as tx:
-        tx.execute(select(1))
-    return Health(version=__version__)
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     parts: Parts = app.state.parts
     chores = [
-        asyncio.create_task(chore(parts.store, parts.timing))
-        for chore in (janitor.expire_leases, janitor.sweep_regularly)
+        asyncio.create_task(janitor.expire_leases(parts.store, parts.timing)),
+        asyncio.create_task(janitor.sweep_regularly(parts.store, parts.timing)),
+        asyncio.create_task(parts.credentials.cut_off_revoked()),
     ]
     yield
     for chore in chores:
         chore.cancel()
     await asyncio.wait(chores)
-    parts.store.database.engine.dispose()
-
-
-def _declare_definition(app: FastAPI) -> None:
-    """FastAPI does not see these models, since their routes take the raw body."""
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        document = generate()
-        for model in (StudyDefinition, StudyChange):
-            schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
-            document["components"]["schemas"] |= schema.pop("$defs") | {model.__name__: schema}
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]
+    parts.store.close()

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import BinaryIO
 
 from sqlalchemy import select
@@ -18,6 +18,7 @@ from gatetune.service.problems import NotFoundError
 from gatetune.service.store import Store
 from gatetune.service.tables import Dataset
 from gatetune.spec import api
+from gatetune.spec.access import Identity
 from gatetune.spec.fields import quoted
 
 _LONGEST_NAME = 255
@@ -33,8 +34,8 @@ class Upload:
     size: int
 
 
-def add(store: Store, file: BinaryIO, file_name: str) -> api.Dataset:
-    """Store a file. Bytes that are known already keep their id, and take the new name."""
+def add(store: Store, file: BinaryIO, file_name: str, caller: Identity) -> api.Dataset:
+    """Store a file. Known bytes keep their id and their owner, and mend a lost copy."""
     digest = hashlib.sha256()
     blob = f"datasets/{secrets.token_hex(16)}"
     with store.blobs.scratch() as folder:
@@ -48,9 +49,10 @@ def add(store: Store, file: BinaryIO, file_name: str) -> api.Dataset:
             raise InputError(f"{name} is empty", "file")
         store.blobs.store(blob, folder / "upload")
     upload = Upload(digest.hexdigest(), name, blob, size)
+    lost = _lost_blob(store, upload.id)
     with suppress(IntegrityError):  # another server has just stored the same bytes
-        return _record(store, upload)
-    return _record(store, upload)
+        return _record(store, upload, caller, lost)
+    return _record(store, upload, caller, lost)
 
 
 def get(store: Store, dataset_id: str) -> api.Dataset:
@@ -66,7 +68,7 @@ def page(store: Store, paging: Paging) -> api.Page[api.Dataset]:
 def delete(store: Store, dataset_id: str) -> api.Dataset:
     """Studies of this file go on, since they have its prepared arrays."""
     with store.write() as tx:
-        row = _row(tx, dataset_id)
+        row = _row(tx, dataset_id, lock=True)
         tx.delete(row)
         tx.discard(row.blob)
         return _document(row)
@@ -85,16 +87,27 @@ def look_up(tx: Transaction, reference: str, field: str) -> Upload:
     return Upload(row.id, _plain_name(name) if name else row.name, row.blob, row.size)
 
 
-def _record(store: Store, upload: Upload) -> api.Dataset:
+def _lost_blob(store: Store, dataset_id: str) -> str | None:
+    with store.read() as tx:
+        blob = tx.scalar(select(Dataset.blob).where(Dataset.id == dataset_id))
+    return blob if blob and not store.blobs.is_whole(blob) else None
+
+
+def _record(store: Store, upload: Upload, caller: Identity, lost: str | None) -> api.Dataset:
     with store.write() as tx:
         row = tx.scalar(select(Dataset).where(Dataset.id == upload.id).with_for_update())
         if row is None:
-            row = Dataset(id=upload.id, size=upload.size, blob=upload.blob, created_at=tx.now)
+            row = Dataset(**asdict(upload), owner=caller.name, created_at=tx.now)
             tx.add(row)
+        elif row.blob == lost:
+            tx.discard(lost)
+            row.blob = upload.blob
         else:
             tx.discard(upload.blob)
-        row.name = upload.name
-        return _document(row)
+        # The name tells the format, so another user's upload must not change it for the owner.
+        if caller.role == "admin" or caller.name == row.owner:
+            row.name = upload.name
+        return _document(row, upload.name)
 
 
 def _plain_name(name: str) -> str:
@@ -103,18 +116,20 @@ def _plain_name(name: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in last) or "upload"
 
 
-def _row(tx: Transaction, dataset_id: str) -> Dataset:
-    row = tx.scalar(select(Dataset).where(Dataset.id == dataset_id))
+def _row(tx: Transaction, dataset_id: str, *, lock: bool = False) -> Dataset:
+    query = select(Dataset).where(Dataset.id == dataset_id)
+    row = tx.scalar(query.with_for_update() if lock else query)
     if row is None:
         raise NotFoundError("dataset", dataset_id)
     return row
 
 
-def _document(row: Dataset) -> api.Dataset:
+def _document(row: Dataset, read_as: str | None = None) -> api.Dataset:
     return api.Dataset(
         id=row.id,
         name=row.name,
-        reference=f"{row.id}/{row.name}",
+        reference=f"{row.id}/{read_as or row.name}",
+        owner=row.owner,
         size=row.size,
         created_at=row.created_at,
     )

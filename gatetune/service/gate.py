@@ -1,55 +1,77 @@
-"""What a request passes before any of its body is read."""
-
-import hmac
+"""What a request passes before any of its body is read, which a dependency would do first."""
 
 from starlette.datastructures import Headers
-from starlette.middleware.body_limit import MAX_BODY_SIZE_SCOPE_KEY
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gatetune.service.problems import problem
+from gatetune.errors import GatetuneError
+from gatetune.service import permissions, problems
+from gatetune.service.credentials import Credential, Credentials, credential_of
+from gatetune.service.problems import NotFoundError, UnauthorizedError
+from gatetune.service.store import Store
 
-DOCS_FILES = "/docs/static"
-_OPEN_PATHS = frozenset({"/healthz", "/docs", "/openapi.json"})
+_NO_TOKEN = "Send a token in the header `Authorization: Bearer TOKEN`, or sign in."
+_NOT_VALID = "The token or session is not valid: it is mistyped, revoked or expired."
 
 
 class Gate:
-    """Asks every path but a few for the token. FastAPI's dependencies would read the body first."""
+    """Leaves the caller's `Identity` in `scope["user"]`."""
 
-    def __init__(self, app: ASGIApp, token: str) -> None:
+    def __init__(self, app: ASGIApp, store: Store, credentials: Credentials) -> None:
         self._app = app
-        self._token = token.encode()
+        self._store = store
+        self._credentials = credentials
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
-        elif self._admits(scope):
-            await self._app(scope, receive, _wording_size_limit(scope, receive, send))
-        else:
-            detail = "Send the server's token in the header `Authorization: Bearer TOKEN`."
-            refusal = problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+            return
+        request = Request(scope)
+        try:
+            credential = await self._admit(request)
+        except GatetuneError as error:
+            refusal = await problems.handle(request, error)
             await refusal(scope, receive, send)
+            return
+        # A DELETE is brief, and may well be the one that ends its own credential.
+        if credential is None or request.method == "DELETE":
+            await self._app(scope, receive, send)
+        else:
+            await self._serve_while_valid(credential, scope, receive, send)
 
-    def _admits(self, scope: Scope) -> bool:
-        if scope["path"] in _OPEN_PATHS or scope["path"].startswith(f"{DOCS_FILES}/"):
-            return True
-        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode("latin-1"), self._token)
-        return matches and scheme.lower() == "bearer"
+    async def _admit(self, request: Request) -> Credential | None:
+        """The request's credential, or None if it needs none."""
+        method, path = request.method, request.scope["path"]
+        # Neither PostgreSQL nor the file system can even look for a name with a NUL in it.
+        if not path.isprintable():
+            raise NotFoundError("path", path)
+        if permissions.is_open(method, path):
+            return None
+        if (credential := credential_of(request)) is None:
+            raise UnauthorizedError(_NO_TOKEN)
+        if (caller := await self._credentials.identify(credential)) is None:
+            raise UnauthorizedError(_NOT_VALID)
+        request.scope["user"] = caller
+        await permissions.require(self._store, caller, method, path)
+        return credential
 
+    async def _serve_while_valid(
+        self, credential: Credential, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        start: Message | None = None
 
-def _wording_size_limit(scope: Scope, receive: Receive, send: Send) -> Send:
-    """Starlette refuses a large body in plain text, and without naming the limit."""
-    replaced = False
-
-    async def send_worded(message: Message) -> None:
-        nonlocal replaced
-        if message["type"] == "http.response.start" and message["status"] == 413:
-            replaced = True
-            limit = scope[MAX_BODY_SIZE_SCOPE_KEY]
-            await problem(413, f"The body is over the limit of {limit:,} bytes.")(
-                scope, receive, send
-            )
-        elif not replaced:
+        async def send_noted(message: Message) -> None:
+            nonlocal start
             await send(message)
+            start = start or message
 
-    return send_worded
+        with self._credentials.while_valid(credential) as block:
+            await self._app(scope, receive, send_noted)
+        if not block.cancelled_caught:
+            return
+        if start is None:
+            refusal = await problems.handle(Request(scope), UnauthorizedError(_NOT_VALID))
+            await refusal(scope, receive, send)
+        elif "text/event-stream" in Headers(scope=start).get("content-type", ""):
+            await send({"type": "http.response.body"})
+        # Otherwise the connection is dropped, so that half a file is not taken for a whole one.

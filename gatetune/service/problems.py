@@ -8,23 +8,15 @@ from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from gatetune.errors import GatetuneError, InputError
+from gatetune.service.database import UnavailableError
 from gatetune.spec.api import ProblemDocument
 from gatetune.spec.fields import quoted
 
 MEDIA_TYPE = "application/problem+json"
-# For the OpenAPI document.
-RESPONSES: dict[int | str, dict[str, Any]] = {
-    statuses: {
-        "description": description,
-        "content": {MEDIA_TYPE: {"schema": ProblemDocument.model_json_schema()}},
-    }
-    for statuses, description in (("4XX", "The request is refused"), ("5XX", "Try again later"))
-}
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +28,14 @@ class NotFoundError(GatetuneError):
 
 class ConflictError(GatetuneError):
     """The request is sound, but does not fit the present state."""
+
+
+class UnauthorizedError(GatetuneError):
+    """It is not known who is asking."""
+
+
+class ForbiddenError(GatetuneError):
+    """The caller is known, and may not do this."""
 
 
 def problem(
@@ -53,23 +53,28 @@ def install(app: FastAPI) -> None:
         RequestValidationError,
         HTTPException,
         ClientDisconnect,
-        OperationalError,
         OSError,
         Exception,
     ):
-        app.add_exception_handler(kind, _handle)
+        app.add_exception_handler(kind, handle)
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+async def handle(request: Request, error: Exception) -> Response:
     match error:
         case InputError():
             return problem(422, str(error), error.field)
+        case UnauthorizedError():
+            return problem(401, str(error), headers={"WWW-Authenticate": "Bearer"})
+        case ForbiddenError():
+            return problem(403, str(error))
         case NotFoundError():
             return problem(404, str(error))
         case ConflictError():
             return problem(409, str(error))
         case RequestValidationError():
             return _invalid(cast(dict[str, Any], error.errors()[0]))
+        case HTTPException(__cause__=RecursionError()):
+            return problem(400, "The body is nested too deeply.")
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():
@@ -77,13 +82,14 @@ async def _handle(request: Request, error: Exception) -> Response:
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             logger.error("The disk is full: %s", error)
             return problem(507, "The server's disk is full. Nothing was stored.")
-        case OperationalError():
-            logger.error("The database failed: %s", error.orig)
-            return problem(503, "The database is not available.", headers={"Retry-After": "1"})
+        case UnavailableError():
+            logger.error("%s %s", error, error.__cause__)
+            return problem(503, str(error), headers={"Retry-After": "1"})
         case GatetuneError():
+            logger.error("A request failed: %s", error)
             return problem(500, str(error))
         case OSError():
-            logger.error("%s failed", request.url.path, exc_info=error)
+            logger.error("A request failed", exc_info=error)
     return problem(500, "The server failed. Its log has the cause.")
 
 

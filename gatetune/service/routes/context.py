@@ -5,11 +5,15 @@ from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request
 
+from gatetune.service.credentials import Credentials
+from gatetune.service.metrics import Metrics
 from gatetune.service.paging import Paging
 from gatetune.service.preparation import Preparer
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.serving import Models
+from gatetune.service.sessions import Sessions
 from gatetune.service.store import Store
+from gatetune.spec.access import Identity
 
 
 @dataclass(frozen=True)
@@ -18,13 +22,22 @@ class Parts:
     timing: Timing
     preparer: Preparer
     models: Models
+    sessions: Sessions
+    credentials: Credentials
+    metrics: Metrics
 
 
 async def _parts(request: Request) -> Parts:
     return cast(Parts, request.app.state.parts)
 
 
+async def _caller(request: Request) -> Identity:
+    return cast(Identity, request.user)
+
+
 Service = Annotated[Parts, Depends(_parts)]
+# The gate has let the request in already. A route needs this only to record who asked.
+Caller = Annotated[Identity, Depends(_caller)]
 Pages = Annotated[Paging, Depends()]
 StudyId = Annotated[str, Path(examples=["3f9c2a71be04"])]
 TrialNumber = Annotated[int, Path(ge=0, lt=2**31)]

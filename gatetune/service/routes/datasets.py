@@ -2,7 +2,7 @@ from fastapi import APIRouter, UploadFile
 
 from gatetune.data.limits import UPLOAD_BYTES
 from gatetune.service import datasets
-from gatetune.service.routes.context import Pages, Service
+from gatetune.service.routes.context import Caller, Pages, Service
 from gatetune.spec.api import Dataset, Page
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -11,9 +11,9 @@ _ENVELOPE_BYTES = 4096
 
 
 @router.post("", status_code=201, max_body_size=UPLOAD_BYTES + _ENVELOPE_BYTES)
-def upload_dataset(service: Service, file: UploadFile) -> Dataset:
+def upload_dataset(service: Service, caller: Caller, file: UploadFile) -> Dataset:
     """Store a file for studies to use. The same bytes always give the same id."""
-    return datasets.add(service.store, file.file, file.filename or "")
+    return datasets.add(service.store, file.file, file.filename or "", caller)
 
 
 @router.get("")

@@ -6,7 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from gatetune.service import steering, studies, trials
 from gatetune.service.routes import events
-from gatetune.service.routes.context import Pages, Service, StudyId, TrialNumber
+from gatetune.service.routes.context import Caller, Pages, Service, StudyId, TrialNumber
 from gatetune.spec import api
 from gatetune.spec.parsing import parse_change, parse_definition
 
@@ -50,6 +50,7 @@ async def _document(request: Request, stem: str) -> tuple[bytes, str]:
 @router.post("", status_code=201, openapi_extra={"requestBody": _BODY})
 async def create_study(
     service: Service,
+    caller: Caller,
     request: Request,
     response: Response,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
@@ -66,7 +67,7 @@ async def create_study(
         definition,
         idempotency_key,
         request.is_disconnected,
-        "admin",
+        caller.name,
     )
     response.headers["Location"] = f"{router.prefix}/{study.id}"
     return study

@@ -1,0 +1,40 @@
+"""The log as JSON lines. A worker loads this too, so it imports nothing of the service."""
+
+import json
+import logging
+from asyncio import CancelledError
+from datetime import UTC, datetime
+
+# Whatever else a record has was given to it as `extra`. uvicorn adds a copy in colour.
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+
+
+class JsonLines(logging.Formatter):
+    """All of it is ASCII, so that no user's text can break a line or steer a terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        line |= {key: value for key, value in vars(record).items() if key not in _STANDARD}
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+def is_news(record: logging.LogRecord) -> bool:
+    """Stopping the server cuts short the requests under way, which uvicorn takes for an error."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+
+
+def configure(level: int = logging.INFO) -> None:
+    """Write gatetune's log from `level` up, and the libraries' warnings, to standard error."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines())
+    handler.addFilter(is_news)
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("gatetune").setLevel(level)

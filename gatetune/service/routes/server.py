@@ -1,0 +1,33 @@
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from sqlalchemy import select
+
+from gatetune import __version__
+from gatetune.service.routes.context import Service
+from gatetune.spec.api import Health
+from gatetune.spec.schema import study_schema
+
+router = APIRouter(tags=["server"])
+
+
+@router.get("/healthz")
+def check_health(service: Service) -> Health:
+    """Answers while the server can reach its database."""
+    with service.store.read() as tx:
+        tx.execute(select(1))
+    return Health(version=__version__)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(service: Service) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/study.schema.json")
+def get_study_schema() -> dict[str, Any]:
+    """The JSON Schema of a study file, for editors."""
+    return study_schema()
