@@ -11,6 +11,9 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gatetune.errors import GatetuneError
 
+# In a home, and in a backup.
+DATABASE_FILE, BLOBS_FOLDER = "gatetune.db", "blobs"
+
 
 class Settings(BaseSettings):
     """Each field is read from the variable of its name: `home` from GATETUNE_HOME, and so on."""
@@ -38,12 +41,12 @@ class Settings(BaseSettings):
     @property
     def database(self) -> str:
         """The URL of the database: the one given, else that of an SQLite file in the home."""
-        return self.database_url or f"sqlite:///{self.home / 'gatetune.db'}"
+        return self.database_url or f"sqlite:///{self.home / DATABASE_FILE}"
 
     @property
     def blobs(self) -> str:
         """The folder or s3:// URL for blobs: the one given, else a folder in the home."""
-        return self.blob_location or str(self.home / "blobs")
+        return self.blob_location or str(self.home / BLOBS_FOLDER)
 
     @property
     def token_file(self) -> Path:

@@ -1,8 +1,8 @@
 """The files beside the database: uploads, prepared arrays, weights and checkpoints.
 
 A blob is whole and durable before a row names it. Its name is never given to other content, so
-deleting one cannot race with storing another. Its file ends in a seal, the SHA-256 of its name and
-content, which every reading checks.
+deleting one cannot race with storing another. Its file ends in its seal, which every reading
+checks.
 """
 
 import hashlib
@@ -14,10 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gatetune.service.shelves import CHUNK_BYTES, open_shelf
+from gatetune.spec.seals import SEAL_BYTES, sealer
 
 __all__ = ["CHUNK_BYTES", "Blobs", "LostBlobError"]
-
-_SEAL_BYTES = 32
 
 
 class LostBlobError(FileNotFoundError):
@@ -36,33 +35,35 @@ class Blobs:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A local folder in which to write what `store` will take."""
-        with tempfile.TemporaryDirectory(dir=self.shelf.drafts) as folder:
+        with tempfile.TemporaryDirectory(dir=self.shelf.drafts()) as folder:
             yield Path(folder)
 
-    def store(self, name: str, draft: Path) -> None:
-        """The draft is used up."""
+    def store(self, name: str, draft: Path, claimed_seal: str | None = None) -> None:
+        """The draft is used up. One that does not fit the seal of its sender is damaged."""
         with draft.open("r+b") as file:
-            file.write(hashlib.file_digest(file, lambda: _digest(name)).digest())
+            seal = hashlib.file_digest(file, lambda: sealer(name)).digest()
+            if claimed_seal not in (None, seal.hex()):
+                raise LostBlobError(name, damaged=True)
+            file.write(seal)
         self.shelf.put(name, draft)
 
-    def chunks(self, name: str) -> Iterator[bytes]:
-        """The content. The last chunk is held back until the seal is checked, so whoever gets all
-        of it has got it right."""
-        digest, held = _digest(name), b""
+    def chunks(self, name: str, *, sealed: bool = False) -> Iterator[bytes]:
+        """The content, with or without its seal. The last chunk comes only if all is whole."""
+        digest, held = sealer(name), b""
         try:
             for chunk in self.shelf.chunks(name):
-                if len(held) > _SEAL_BYTES and len(chunk) > _SEAL_BYTES:
+                if len(held) > SEAL_BYTES and len(chunk) > SEAL_BYTES:
                     digest.update(held)
                     yield held
                     held = b""
                 held += chunk
         except FileNotFoundError:
             raise LostBlobError(name, damaged=False) from None
-        last, seal = held[:-_SEAL_BYTES], held[-_SEAL_BYTES:]
+        last, seal = held[:-SEAL_BYTES], held[-SEAL_BYTES:]
         digest.update(last)
         if digest.digest() != seal:
             raise LostBlobError(name, damaged=True)
-        yield last
+        yield held if sealed else last
 
     def read(self, name: str) -> bytes:
         return b"".join(self.chunks(name))
@@ -77,7 +78,7 @@ class Blobs:
     local_path = copy
 
     def open(self, name: str) -> io.BytesIO:
-        return io.BytesIO(self.read(name))
+        return io.BytesIO(b"".join(self.chunks(name, sealed=True)))
 
     def exists(self, name: str) -> bool:
         return self.shelf.exists(name)
@@ -94,7 +95,3 @@ class Blobs:
 
     def older_than(self, timestamp: float) -> list[str]:
         return [name for name, written in self.shelf.listing() if written < timestamp]
-
-
-def _digest(name: str) -> "hashlib._Hash":
-    return hashlib.sha256(name.encode() + b"\0")

@@ -16,7 +16,8 @@ _NO_SUCH_FILE = ("NoSuchKey", "404")
 
 
 class Shelf(Protocol):
-    drafts: Path | None  # where to write what `put` will take; None for the temporary folder
+    def drafts(self) -> Path | None:
+        """Where to write what `put` will take; None for the system's temporary folder."""
 
     def put(self, name: str, draft: Path) -> None:
         """Once this returns the file is durable, and until then no part of it is seen."""
@@ -45,9 +46,11 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self._root = root
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def drafts(self) -> Path:
         # Inside the store, so that a rename is enough to put a draft in place.
-        self.drafts: Path | None = root / "drafts"
-        self.drafts.mkdir(exist_ok=True)
+        (self._root / "drafts").mkdir(exist_ok=True)
+        return self._root / "drafts"
 
     def put(self, name: str, draft: Path) -> None:
         path = self._root / name
@@ -82,8 +85,6 @@ class Folder:
 class Bucket:
     """The endpoint, the region and the credentials come from AWS's usual variables and files."""
 
-    drafts: Path | None = None
-
     def __init__(self, url: str) -> None:
         try:
             import boto3
@@ -100,6 +101,9 @@ class Bucket:
             max_pool_connections=40,
         )
         self._s3 = boto3.Session().client("s3", config=config)
+
+    def drafts(self) -> None:
+        return None
 
     def put(self, name: str, draft: Path) -> None:
         with _s3_errors():

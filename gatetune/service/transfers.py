@@ -50,25 +50,21 @@ def hold_clock(store: Store, timing: Timing, study_id: str) -> None:
 
 
 def download(store: Store, name: str) -> Iterator[bytes] | None:
-    """The content, or None if it is gone. It can be read to its end even if it is deleted.
+    """The content and its seal, or None if it is lost. Deleting it ends no download.
 
-    Damage in a large blob shows only at its end, and breaks the download off. The next finds none.
+    Damage in a large blob shows only at its end. The worker then misses the seal, and asks again.
     """
     if not (_PREPARED.fullmatch(name) or _OF_A_LEASE.fullmatch(name)):
         raise NotFoundError("blob", name)
     chunks = _deleting_if_damaged(store, name)
-    try:
-        return chain([next(chunks)], chunks)
-    except LostBlobError:
-        return None
+    return chain([first], chunks) if (first := next(chunks, None)) else None
 
 
 def _deleting_if_damaged(store: Store, name: str) -> Iterator[bytes]:
     try:
-        yield from store.blobs.chunks(name)
+        yield from store.blobs.chunks(name, sealed=True)
     except LostBlobError as error:
         store.require_blobs()
         if error.damaged:
             logger.error("%s It is deleted, and will be made again.", error)
             store.blobs.delete(name)
-        raise

@@ -1,11 +1,13 @@
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from gatetune.service import healing, transfers
+from gatetune.service.blobs import LostBlobError
 from gatetune.service.database import UnavailableError
 from gatetune.service.problems import NotFoundError
 from gatetune.service.routes.context import Service
+from gatetune.spec.seals import SEAL_HEADER
 from gatetune.spec.wire import BLOB_PATH
 
 router = APIRouter(include_in_schema=False)
@@ -15,14 +17,16 @@ _MAX_BLOB_BYTES = 32 << 30
 
 @router.put(BLOB_PATH + "{name:path}", status_code=204, max_body_size=_MAX_BLOB_BYTES)
 async def upload_blob(service: Service, request: Request, name: str) -> None:
-    store = service.store
+    store, seal = service.store, request.headers.get(SEAL_HEADER)
     study_id = await run_in_threadpool(transfers.check_upload, store, name)
     try:
         with store.blobs.scratch() as folder:
             with (folder / "blob").open("wb") as draft:
                 async for chunk in request.stream():
                     draft.write(chunk)
-            await run_in_threadpool(store.blobs.store, name, folder / "blob")
+            await run_in_threadpool(store.blobs.store, name, folder / "blob", seal)
+    except LostBlobError:
+        raise HTTPException(400, "The file was damaged on its way.") from None
     except (OSError, UnavailableError):
         await run_in_threadpool(transfers.hold_clock, store, service.timing, study_id)
         raise

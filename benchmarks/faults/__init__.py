@@ -1,0 +1,1 @@
+"""Random faults during real studies, and the checks that nothing came of them."""

@@ -1,0 +1,49 @@
+"""Commands that copy a server's whole state: backup and restore."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from gatetune.cli.options import Json
+
+if TYPE_CHECKING:
+    from gatetune.service.backup import Copied
+    from gatetune.service.store import Store
+
+Folder = Annotated[Path, Argument(metavar="FOLDER", file_okay=False, help="The backup's folder.")]
+
+
+def backup(folder: Folder, as_json: Json = False) -> None:
+    """Copy the database and the blobs into a new folder. Servers may go on running."""
+    from gatetune.service.backup import back_up
+
+    with _own_store() as store:
+        _report(back_up(store, folder), as_json)
+
+
+def restore(folder: Folder, as_json: Json = False) -> None:
+    """Fill an empty database, of either kind, and its blobs from a backup."""
+    from gatetune.service.backup import restore
+
+    with _own_store() as store:
+        _report(restore(folder, store), as_json)
+
+
+def _own_store() -> "closing[Store]":
+    from gatetune.service.store import Store
+    from gatetune.settings import Settings
+
+    settings = Settings()
+    settings.make_home()
+    return closing(Store.open(settings.database, settings.blobs))
+
+
+def _report(copied: "Copied", as_json: bool) -> None:
+    from gatetune.cli.terminal import tell
+    from gatetune.console import note
+
+    for name in copied.lost_blobs:
+        note(f"The blob {name} is missing or damaged, and was left out.", "yellow")
+    tell(copied, f"Copied. Studies: {copied.studies}. Blobs: {copied.blobs}.", as_json)
