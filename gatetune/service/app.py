@@ -10,7 +10,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from gatetune import __version__
-from gatetune.service import dashboard, janitor, problems, reference, tokens
+from gatetune.service import dashboard, janitor, journal, problems, reference, tokens
 from gatetune.service.bodies import BodyLimits
 from gatetune.service.credentials import Credentials
 from gatetune.service.gate import Gate
@@ -93,6 +93,7 @@ def create_app(
             form_limits=_FORM_LIMITS,
         )
     dashboard.install(app)
+    journal.install()
     problems.install(app)
     reference.install(app)
     # A request meets the last of these first.

@@ -9,7 +9,6 @@ import json
 import re
 from typing import Any
 
-from charset_normalizer import from_bytes
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
@@ -17,6 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
 from gatetune.errors import InputError
+from gatetune.spec.encoding import encoding_of
 from gatetune.spec.fields import quoted
 
 MAX_BYTES = 64 * 1024
@@ -39,10 +39,11 @@ def read_document(content: bytes, name: str) -> Any:
     """JSON if `name` ends in .json, else YAML. Messages begin with `name`."""
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES // 1024} KiB, too large for a study")
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if match is None:
-        raise InputError(f"{name} is not text; save it as UTF-8")
-    text = str(match)
+    try:
+        # A control character makes the detector give up, and the parser can name its line.
+        text = content.decode(encoding_of(content) or "utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        raise InputError(f"{name} is not text; save it as UTF-8") from None
     return _read_json(text, name) if name.lower().endswith(".json") else _read_yaml(text, name)
 
 
