@@ -87,7 +87,8 @@ def delete(store: Store, study_id: str) -> api.Study:
         if study.state not in api.ENDED:
             phases.end(tx, study, "cancelled")
         last = document(tx, study)
-        data = None if study.is_external else study.data
+        # Locked, or a study made at this moment could name data that is about to go.
+        data = study.data_key and tx.get(PreparedData, study.data_key, with_for_update=True)
         tx.delete(study)
         tx.discard(f"studies/{study.id}")
         if data and not tx.scalar(select(exists().where(Study.data_key == data.key))):

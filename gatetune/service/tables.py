@@ -24,7 +24,7 @@ from gatetune.spec.access import Role
 from gatetune.spec.api import Phase, StudyState, TrialState
 from gatetune.spec.resolve import ResolvedStudy
 
-Job = Literal["train", "restore", "test"]
+Job = Literal["train", "test"]
 
 _LEASED = text("worker_id IS NOT NULL")
 
@@ -57,6 +57,7 @@ class Installation(Base):
     __tablename__ = "installation"
 
     id: Mapped[str] = mapped_column(primary_key=True)
+    swept_at: Mapped[datetime | None]
 
 
 class Token(Base):
@@ -90,7 +91,7 @@ class Dataset(Base):
     serial: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str]
-    owner: Mapped[str] = mapped_column(default="admin")
+    owner: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
     blob: Mapped[str]
     created_at: Mapped[datetime]
@@ -144,6 +145,7 @@ class Study(Base):
     unfit_trials: Mapped[int] = mapped_column(default=0)  # diverged, or too large to build
     open_runs: Mapped[int] = mapped_column(default=0)
     leased_runs: Mapped[int] = mapped_column(default=0)
+    drained_at: Mapped[int] = mapped_column(BigInteger, default=0)  # a revision with no work left
     best_trial: Mapped[int | None]
     weights_bar: Mapped[float | None]
 

@@ -43,7 +43,7 @@ class Dataset(BaseModel):
     id: str = Field(description="The SHA-256 of its bytes.")
     name: str = Field(description="Its name at the latest upload, which tells its format.")
     reference: str = Field(description="`ID/NAME`: as the id in a study, but with the name fixed.")
-    owner: str = Field("admin", description="The name of the token that first uploaded it.")
+    owner: str = Field(description="The name of the token that first uploaded it.")
     size: int
     created_at: datetime
 
@@ -103,7 +103,10 @@ class AboutTrial(BaseModel):
     repeat: Count = 0
     value: float | None = Field(None, description="One that is not finite fails the trial.")
     earlier: list[float] = Field(
-        [], max_length=MAX_EARLIER, description="Reports that were held back, the oldest first."
+        [],
+        max_length=MAX_EARLIER,
+        fail_fast=True,
+        description="Reports that were held back, the oldest first.",
     )
     epoch: Count | None = Field(
         None,

@@ -12,13 +12,14 @@ Each grant of a run has a higher `attempt`, and the server ignores whatever name
 
 Files travel beside the calls, as plain bodies under `BLOB_PATH + name`. A name always stands for
 the same bytes. A worker uploads with PUT before the report that names the file. The status 409 to
-an upload, or 404 to a download, means that the lease is over, which the next answer confirms.
+an upload means that the lease is over, which the next answer confirms. So may 404 to a download, or
+else the file is lost, and the worker trains again what it held.
 """
 
 from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, FiniteFloat, model_validator
+from pydantic import AliasPath, BaseModel, Field, FiniteFloat, model_validator
 
 from gatetune import __version__
 from gatetune.config import TrialSpec, as_loss
@@ -40,9 +41,9 @@ Outcome = Literal["finished", "paused", "pruned", "diverged", "failed", "returne
   and is the first to be offered its promotion.
 - `pruned`: the run fell behind `Lease.cutoffs`.
 - `diverged`, `failed`: the run ends for good, with `Report.reason`.
-- `returned`: handed back at no cost to the run, because `Terms.seconds_left` ran out, the worker
-  is shutting down, or the device is full. In the last case the worker asks for no more work until
-  one of its leases has ended. The server decides whether the run goes on.
+- `returned`: handed back at no cost to the run, because `Terms.seconds_left` ran out or it is
+  recalled, the worker is shutting down, or the device is full. In the last case the worker asks for
+  no more work until one of its leases has ended. The server decides whether the run goes on.
 - `crashed`: the process died or hung with the run in it. A run is tried again a few times.
 """
 
@@ -74,7 +75,7 @@ class HeldOutScore(BaseModel):
 
     value: FiniteFloat
     interval: tuple[FiniteFloat, FiniteFloat]
-    classes: list[ClassScore] = []
+    classes: list[ClassScore] = Field([], fail_fast=True)
 
 
 class AboutLease(BaseModel):
@@ -97,13 +98,17 @@ class Terms(AboutLease):
 
     seconds_left: float | None = None
     bar: float | None = None
+    recalled: bool = Field(
+        False, description="The slot is due to another study: checkpoint, and report `returned`."
+    )
 
 
 class Lease(Terms):
     """One job: train a run further, or score the test split with its stored `weights`.
 
     Training goes on from the state that the worker kept of this run, if that stands at
-    `epochs_done`; else from `checkpoint`; else from the start.
+    `epochs_done`; else from `checkpoint`; else from the start. A test without weights first trains
+    up to `until_epoch`, and reports the new weights with the score.
     """
 
     job: Literal["train", "test"]
@@ -155,16 +160,17 @@ class Report(AboutLease):
     time to save uploads, but a score and its weights travel in the same report.
     """
 
-    epochs: list[Epoch] = []
+    epochs: list[Epoch] = Field([], fail_fast=True)
     best: Epoch | None = Field(None, description="The whole run's best; comes with `epochs`.")
     weights: Label | None = Field(None, description="The uploaded weights of `best`.")
     checkpoint: Label | None = Field(None, description="The state after the last of `epochs`.")
     test: HeldOutScore | None = None
     outcome: Outcome | None = None
     reason: str | None = None
-    damaged: Label | None = Field(
-        None, description="With `returned`: a blob of the lease that is missing or not whole."
-    )
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.epochs or self.weights or self.checkpoint or self.outcome)
 
     @model_validator(mode="after")
     def _is_a_curve(self) -> Self:
@@ -187,13 +193,20 @@ class WorkerInfo(BaseModel):
     version: Label = Field(__version__, description="That of its gatetune.")
 
 
+class Greeting(BaseModel):
+    """The part of a `Call` that no version may change, so that each can refuse the others."""
+
+    protocol: int
+    version: Label = Field("unknown", validation_alias=AliasPath("worker", "version"))
+
+
 class Call(BaseModel):
     """A worker's request. `reports` has one entry for every lease it holds, started or not."""
 
     protocol: int = PROTOCOL
     worker: WorkerInfo
     sequence: Count = Field(description="Grows with each new call; an overtaken one is ignored.")
-    reports: list[Report] = []
+    reports: list[Report] = Field([], fail_fast=True)
     want: Count = Field(0, description="Free slots, counting those that these reports free.")
     ahead: Count = Field(
         0,
@@ -206,7 +219,9 @@ class Call(BaseModel):
         "seconds at most. For a worker whose slots are all free.",
     )
     only_study: Label | None = Field(None, description="Take work from this study alone.")
-    studies: list[Label] = Field([], description="The studies of which it keeps state or data.")
+    studies: list[Label] = Field(
+        [], max_length=10_000, fail_fast=True, description="Those of which it keeps state or data."
+    )
     leaving: bool = Field(False, description="Its last call: whatever it holds is returned.")
 
 

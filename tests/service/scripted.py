@@ -3,11 +3,11 @@
 import itertools
 import random
 import secrets
-import sqlite3
-from contextlib import closing
+from datetime import timedelta
 
 import httpx2
 
+from gatetune.service.tables import Base
 from gatetune.spec.wire import (
     BLOB_PATH,
     CALL_PATH,
@@ -80,12 +80,21 @@ class User:
         return self.workers[-1]
 
     def sql(self, statement, *values):
-        with closing(sqlite3.connect(self.home / "gatetune.db", timeout=30)) as database, database:
-            return database.execute(statement, values).fetchall()
+        with self.store.write() as tx:
+            if tx.connection().dialect.name == "postgresql":
+                statement = statement.replace("%", "%%").replace("?", "%s")
+            result = tx.connection().exec_driver_sql(statement, values)
+            return [tuple(row) for row in result] if result.returns_rows else []
 
     def spend(self, study, seconds):
         """Move the study's clock on."""
         self.sql("UPDATE studies SET seconds_used = seconds_used + ? WHERE id = ?", seconds, study)
+
+    def rewind(self, table, column, seconds):
+        """Set a time in every row to so many seconds ago."""
+        with self.store.write() as tx:
+            then = tx.now - timedelta(seconds=seconds)
+            tx.execute(Base.metadata.tables[table].update().values({column: then}))
 
     def blobs(self, pattern):
         return sorted(path for path in self.home.glob(f"blobs/*/{pattern}") if path.is_file())
@@ -133,7 +142,10 @@ class Worker:
             classes = [{"index": 0, "precision": 0.5, "recall": 1.0, "support": 6}]
             value = self.test_score(lease) if callable(self.test_score) else self.test_score
             test = HeldOutScore(value=value, interval=(value - 0.1, value + 0.1), classes=classes)
-            return report(lease, test=test, outcome="finished")
+            result = report(lease, test=test, outcome="finished")
+            if lease.weights is None:
+                result.weights = self.put(lease, "weights", lease.until_epoch)
+            return result
         curve, outcome = [], None
         for epoch in itertools.count(1):
             value = self.score(lease, epoch)

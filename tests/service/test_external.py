@@ -14,6 +14,7 @@ from gatetune.errors import InputError
 from gatetune.service.scheduling import scripts
 from gatetune.service.scheduling.clock import Timing
 from gatetune.spec.resolve import resolve_external
+from tests.servers.databases import only_sqlite
 from tests.service.scripted import TOKEN
 from tests.spec.studies import parse
 
@@ -243,6 +244,7 @@ def test_the_documented_script_runs(user, monkeypatch):
     assert names["study"].result.validation < 0.01
 
 
+@only_sqlite
 @pytest.mark.parametrize("pruner", ["asha", "median"])
 def test_the_databases_work_for_a_trial_is_the_same_at_20_000_trials(user, client, pruner):
     """The trials between are copies. The space is discrete, so repeats must be looked up."""
@@ -267,6 +269,7 @@ def test_the_databases_work_for_a_trial_is_the_same_at_20_000_trials(user, clien
         first = len(user.sql("SELECT id FROM trial_runs"))
         numbers = "WITH RECURSIVE n(i) AS (SELECT ? UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)"
         same = "study_id, repeat, seed, params, state, created_at, ended_at, epochs, seconds"
+        same += ", recalled"
         into = f"trial_runs (trial, fingerprint, value, loss, attempt, crashes, {same})"
         rows = f"SELECT i, i, i, i, 1, 0, {same} FROM n, trial_runs WHERE trial = 0"
         user.sql(f"{numbers} INSERT INTO {into} {rows}", first, total)

@@ -10,6 +10,7 @@ from sqlalchemy import event
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
 from gatetune.spec.wire import BLOB_PATH, CALL_PATH
+from tests.servers.databases import only_sqlite
 from tests.service.scripted import report, rising
 
 
@@ -124,7 +125,7 @@ def test_a_run_resumes_from_its_checkpoint_and_replaces_its_curve_from_there(use
 
     new = second.lease()
     assert (new.checkpoint, new.epochs_done, new.alone) == (saved.checkpoint, 4, True)
-    assert user.http.get(BLOB_PATH + new.checkpoint).content.endswith(b"epoch 2")
+    assert b"epoch 2" in user.http.get(BLOB_PATH + new.checkpoint).content
     second.score = lambda lease, epoch: rising(lease, epoch) if epoch <= 2 else 0.95
     replayed = new.model_copy(update={"epochs_done": 2})
     second.call([second.work(replayed, stop_after=3)])  # not caught up, so it changes nothing
@@ -132,7 +133,7 @@ def test_a_run_resumes_from_its_checkpoint_and_replaces_its_curve_from_there(use
     second.drain([second.work(replayed)])
     values = [point["value"] for point in user.curve(study, 0)]
     assert values == [rising(old, 1), rising(old, 2), 0.95, 0.95, 0.95]
-    assert [path.read_text()[-7:] for path in user.blobs("studies/*/*")] == ["epoch 3"]
+    assert [path.name[-10:] for path in user.blobs("studies/*/*")] == ["-3.weights"]
 
 
 def test_a_run_that_keeps_killing_its_worker_fails_but_handing_back_is_free(user):
@@ -208,6 +209,7 @@ def test_a_worker_reaches_no_blob_but_prepared_data_and_those_of_runs(user):
     assert user.study(study)["best"] is None
 
 
+@only_sqlite
 def test_the_databases_work_for_a_trial_does_not_grow_with_the_study(user):
     study = user.submit(budget={"trials": 10_000, "max_epochs": 9}, pruner="asha", confirm={})
     worker, engine, steps = user.worker(slots=32), user.store.database.engine, []

@@ -201,7 +201,7 @@ def test_the_clock_stands_while_no_work_runs(user):
     lease = worker.lease()
 
     def seconds_after_a_gap(gap, reports, **fields):
-        user.sql("UPDATE studies SET clock_at = datetime('now', ?)", f"-{gap} seconds")
+        user.rewind("studies", "clock_at", gap)
         worker.call(reports, **fields)
         return pytest.approx(user.study(study)["progress"]["seconds"], abs=30)
 

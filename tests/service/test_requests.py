@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import json
-import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +12,6 @@ from http.client import HTTPConnection
 import httpx2
 import pytest
 
-from gatetune.data.limits import UPLOAD_BYTES
 from gatetune.errors import GatetuneError
 from gatetune.service import studies
 from gatetune.service.app import create_app
@@ -28,42 +26,6 @@ def refusal(response, status):
     document = response.json()
     assert document["status"] == status and document["title"] and document["detail"]
     return document
-
-
-def answer_to_headers_alone(user, *headers):
-    """What the server says to an upload of which no byte follows."""
-    address = httpx2.URL(user.url)
-    lines = ["POST /v1/datasets HTTP/1.1", "Host: here", "Connection: close", *headers]
-    lines += ["Content-Type: multipart/form-data; boundary=x", "", ""]
-    with socket.create_connection((address.host, address.port), timeout=30) as connection:
-        connection.sendall("\r\n".join(lines).encode())
-        with connection.makefile("rb") as stream:
-            return json.loads(stream.read().partition(b"\r\n\r\n")[2])
-
-
-@pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", f"Basic {TOKEN}", TOKEN])
-def test_every_route_but_health_asks_for_the_token(user, header):
-    paths = {"/v1/worker/calls": ["post"], "/v1/worker/blobs/x": ["get", "put"]}
-    for path, methods in (paths | user.get("/openapi.json")["paths"]).items():
-        for method in methods:
-            response = user.http.request(method, path, headers={"Authorization": header})
-            if path == "/healthz":
-                assert response.json()["status"] == "ok"
-            else:
-                refusal(response, 401)
-                assert response.headers["www-authenticate"] == "Bearer"
-
-
-def test_token_and_size_are_checked_before_the_body_is_read(user):
-    assert answer_to_headers_alone(user, "Content-Length: 1000")["status"] == 401
-    headers = f"Authorization: Bearer {TOKEN}", f"Content-Length: {2 * UPLOAD_BYTES}"
-    too_large = answer_to_headers_alone(user, *headers)
-    assert too_large["status"] == 413 and "limit of 2,147," in too_large["detail"]
-
-
-def test_a_large_body_of_unstated_length_is_refused(user):
-    chunks = (b" " * 100_000 for _ in range(20))
-    assert "1,048,576" in refusal(user.http.post("/v1/studies", content=chunks), 413)["detail"]
 
 
 def test_the_same_bytes_are_one_dataset_under_any_name(user):

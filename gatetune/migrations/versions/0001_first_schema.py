@@ -13,6 +13,7 @@ def upgrade() -> None:
     installation = op.create_table(
         "installation",
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("swept_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("id", name="pk_installation"),
     )
     op.bulk_insert(installation, [{"id": secrets.token_hex(6)}])
@@ -101,6 +102,7 @@ def upgrade() -> None:
         sa.Column("unfit_trials", sa.Integer(), nullable=False),
         sa.Column("open_runs", sa.Integer(), nullable=False),
         sa.Column("leased_runs", sa.Integer(), nullable=False),
+        sa.Column("drained_at", sa.BigInteger(), nullable=False),
         sa.Column("best_trial", sa.Integer(), nullable=True),
         sa.Column("weights_bar", sa.Double(), nullable=True),
         sa.Column("winner_run", sa.Integer(), nullable=True),

@@ -2,11 +2,29 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Protocol
 
 from gatetune.service.tables import Study
 
 # The moment between one lease's end and the next one's start counts as work.
 _HANDOVER_SECONDS = 0.1
+
+
+class Clock(Protocol):
+    """The columns of a study that tell its time."""
+
+    @property
+    def state(self) -> str: ...
+    @property
+    def phase(self) -> str: ...
+    @property
+    def seconds_used(self) -> float: ...
+    @property
+    def deadline(self) -> float | None: ...
+    @property
+    def clock_at(self) -> datetime | None: ...
+    @property
+    def leased_runs(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +41,16 @@ class Timing:
     def long_poll(self) -> float:
         return self.lease / 4
 
-    def uncounted(self, study: Study, now: datetime) -> float:
+    @property
+    def patience(self) -> float:
+        """How long a study waits for its share of the slots before they are taken from others."""
+        return self.lease / 4
+
+    def is_due(self, study: Clock, now: datetime) -> bool:
+        """Whether a mere heartbeat must move the clock on, since no other call has lately."""
+        return study.clock_at is None or (now - study.clock_at).total_seconds() >= self.heartbeat
+
+    def uncounted(self, study: Clock, now: datetime) -> float:
         """The seconds of work since the study's clock was last read."""
         if study.clock_at is None or study.phase == "test":
             return 0.0
@@ -34,9 +61,10 @@ class Timing:
 
     def tick(self, study: Study, now: datetime) -> None:
         study.seconds_used += self.uncounted(study, now)
-        study.clock_at = now
+        # `now` can be from before the wait for the study's lock, and a full disk sets it ahead.
+        study.clock_at = max(study.clock_at or now, now)
 
-    def seconds_left(self, study: Study, now: datetime) -> float | None:
+    def seconds_left(self, study: Clock, now: datetime) -> float | None:
         if study.state == "paused":
             return 0.0  # which has the workers return their leases
         if study.deadline is None:

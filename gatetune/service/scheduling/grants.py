@@ -1,14 +1,13 @@
-"""Finds work for a worker: runs that wait, then promotions, then new trials."""
+"""Finds work for a worker: runs to take up again, then promotions, then new trials."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import bindparam, or_, select
+from sqlalchemy import bindparam, or_, select, update
 
 from gatetune.service.database import Transaction
-from gatetune.service.scheduling import phases, proposals, runs, searching
+from gatetune.service.scheduling import phases, proposals, runs, searching, shares
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.store import Store
 from gatetune.service.tables import Run, Study, Worker
@@ -20,45 +19,54 @@ logger = logging.getLogger(__name__)
 # Up to this many steps an epoch, a lease is so brief that a round trip would show beside it.
 _BRIEF_STEPS = 100_000
 _MOST_AT_ONCE = 256
+# Proposals are cheaper several at a time. Beside so many trials under way, of which the sampler
+# knows nothing yet, one that is made early loses nothing.
+_LEASES_PER_SPARE = 16
+_MOST_SPARE = 15
 
-_GOING = (Study.state == "queued") | (Study.state == "running")
+FOR_WORKERS = ((Study.state == "queued") | (Study.state == "running")) & Study.data_key.is_not(None)
+
 _WITH_WORK = (
-    select(Study.id, Study.leased_runs, Study.priority)
-    .where(_GOING, Study.data_key.is_not(None))
+    select(Study.id, Study.priority, Study.leased_runs, Study.seconds_used)
+    .where(FOR_WORKERS, Study.drained_at != Study.revision)
     .where(or_(Study.phase == "search", Study.open_runs > Study.leased_runs))
-    .order_by(Study.clock_at.nulls_first(), Study.serial)  # the longest waiting first
+    .order_by(Study.serial)
 )
-_LOCK = runs.locking(_GOING & (Study.id == bindparam("study")))
+_ITSELF = Study.id == bindparam("study")
+_LOCK = runs.locking(FOR_WORKERS & _ITSELF)
+_DRAINED = update(Study).where(_ITSELF).values(drained_at=Study.revision)
 _SEQUENCE = select(Worker.sequence).where(Worker.id == bindparam("worker")).with_for_update()
 _HELD = select(Run.id, Run.attempt, Run.study_id).where(Run.worker_id == bindparam("worker"))
 _WITH_HOLDER = (
-    select(Run, Worker.id)
+    select(Run.trial, Worker.id)
     .outerjoin(Worker, (Worker.id == Run.last_worker_id) & Worker.present)
     .where(Run.study_id == bindparam("study"), Run.repeat == 0, Run.trial.in_(bindparam("trials")))
 )
+_TRIALS = select(Run).where(
+    Run.study_id == bindparam("study"), Run.repeat == 0, Run.trial.in_(bindparam("trials"))
+)
 
 
-def grant(store: Store, timing: Timing, call: Call) -> None:
-    """Fill the worker's slots, first from the studies that hold least for their priority."""
-    wanted = min(call.want + call.ahead, _MOST_AT_ONCE)
-    if not wanted:
-        return
-    with store.read() as tx:
-        rows = [
-            row for row in tx.connection().execute(_WITH_WORK) if call.only_study in (None, row.id)
-        ]
-    leased = {row.id: row.leased_runs for row in rows}
-    weights = {row.id: 2.0**row.priority for row in rows}
-    while wanted and leased:
-        study_id = min(leased, key=lambda each: (leased[each] + 1) / weights[each])
-        share = max(
-            1, math.ceil(wanted * weights[study_id] / sum(map(weights.__getitem__, leased)))
-        )
-        granted = _Grant(store, timing, call, study_id).take(share)
+def offers(tx: Transaction, call: Call) -> list[shares.Claim]:
+    """The claims of the studies that may have work for this call."""
+    # A heartbeat that asks only for leases to queue has been refused them before.
+    asks = call.want or (call.ahead and any(report.outcome for report in call.reports))
+    if call.leaving or not asks:
+        return []
+    rows = tx.connection().execute(_WITH_WORK).all()
+    return shares.claims(row for row in rows if call.only_study in (None, row.id))
+
+
+def grant(store: Store, timing: Timing, call: Call, claims: list[shares.Claim]) -> None:
+    """Fill the worker's slots. A lease that it queued would take the turn of another study."""
+    wanted = min(call.want + call.ahead * (len(claims) == 1), _MOST_AT_ONCE)
+    while wanted and claims:
+        claim, share = shares.first_share(claims, wanted)
+        granted = _Grant(store, timing, call, claim.study).take(share)
         wanted -= granted
-        leased[study_id] += granted
+        claim.held += granted
         if granted < share:
-            del leased[study_id]
+            claims.remove(claim)
 
 
 class _Grant:
@@ -77,27 +85,39 @@ class _Grant:
         return self._granted
 
     def _take_existing(self, count: int) -> int:
-        """Returns how many new trials are needed beside those, and may start."""
+        """Returns how many new trials to make, if those that there are do not fill the room."""
         with self._locked(count) as (tx, study, room):
             if not (study and room):
                 return 0
-            found = list(runs.waiting(tx, study, room))
-            if len(found) < room:
-                found += self._promotions(tx, study)[: room - len(found)]
+            waiting = runs.waiting(tx, study, room)
+            found = [run for run in waiting if run.attempt]
+            found += self._promotions(tx, study, room - len(found))
+            found += [run for run in waiting if not run.attempt][: room - len(found)]
             self._lease(tx, study, found)
-            return len(searching.next_numbers(study, room - len(found)))
+            if len(found) == room:
+                return 0
+            spare = 0 if searching.is_closing(study) else study.leased_runs // _LEASES_PER_SPARE
+            missing = searching.next_numbers(study, room - len(found) + min(spare, _MOST_SPARE))
+            if not missing:
+                # Until the study changes, no other call need take its lock to learn the same.
+                tx.flush()
+                tx.connection().execute(_DRAINED, {"study": study.id})
+            return len(missing)
 
-    def _promotions(self, tx: Transaction, study: Study) -> list[Run]:
+    def _promotions(self, tx: Transaction, study: Study, count: int) -> list[Run]:
         """A run is left to the worker that holds its state, while this one has better to do."""
-        order = searching.promotions(tx, study)
+        order = searching.promotions(tx, study) if count else []
         if not order:
             return []
-        rows = tx.execute(_WITH_HOLDER, {"study": study.id, "trials": order})
-        own: list[Run] = []
-        others: list[Run] = []
-        for run, worker_id in sorted(rows, key=lambda row: order.index(row[0].trial)):
-            (own if worker_id in (None, self._call.worker.id) else others).append(run)
-        return own + others if searching.is_closing(study) else own
+        rows = tx.connection().execute(_WITH_HOLDER, {"study": study.id, "trials": order})
+        own = {trial for trial, holder in rows.all() if holder in (None, self._call.worker.id)}
+        chosen = [trial for trial in order if trial in own]
+        if searching.is_closing(study):
+            chosen += [trial for trial in order if trial not in own]
+        if not chosen:
+            return []
+        found = tx.scalars(_TRIALS, {"study": study.id, "trials": chosen[:count]})
+        return sorted(found, key=lambda run: chosen.index(run.trial))
 
     def _sample(self, count: int) -> tuple[int, list[Params]] | None:
         try:
@@ -111,15 +131,15 @@ class _Grant:
     def _take_new(self, count: int, first: int, proposed: list[Params]) -> int:
         """Returns the room that is left, since a trial was unfit or its number was taken."""
         with self._locked(count) as (tx, study, room):
-            if study is None:
+            if not (study and room):
                 return 0
             if study.trial_count != first:
                 return room
-            allowed = len(searching.next_numbers(study, room))
-            trainable = proposals.store(tx, study, proposed[:allowed])
-            self._lease(tx, study, trainable)
+            allowed = len(searching.next_numbers(study, len(proposed)))
+            taken = proposals.store(tx, study, proposed[:allowed])[:room]
+            self._lease(tx, study, taken)
             phases.advance(tx, study)
-            return room - len(trainable)
+            return room - len(taken)
 
     def _lease(self, tx: Transaction, study: Study, found: list[Run]) -> None:
         if found and not study.leased_runs:
@@ -136,24 +156,25 @@ class _Grant:
     @contextmanager
     def _locked(self, count: int) -> Iterator[tuple[Transaction, Study | None, int]]:
         """The study, unless it has ended or the call is out of date, and how much more to grant."""
-        call = self._call
+        call, worker = self._call, {"worker": self._call.worker.id}
         with self._store.write() as tx:
-            current = tx.connection().scalar(_SEQUENCE, {"worker": call.worker.id}) == call.sequence
+            current = tx.connection().scalar(_SEQUENCE, worker) == call.sequence
+            held = tx.connection().execute(_HELD, worker).all()
             if not (current and (study := tx.scalar(_LOCK, {"study": self._study_id}))):
                 yield tx, None, 0
                 return
-            yield tx, study, max(0, min(self._free(tx, study), count - self._granted))
+            # A lease that the call does not mention is on its way to the worker, or will be again.
+            underway = {(run, attempt) for run, attempt, _ in held} - {r.key for r in call.reports}
+            may_queue = call.ahead and _may_queue(study, {row.study_id for row in held})
+            free = call.want + (call.ahead if may_queue else 0) - len(underway)
+            yield tx, study, max(0, min(free, count - self._granted))
 
-    def _free(self, tx: Transaction, study: Study) -> int:
-        call = self._call
-        held = tx.connection().execute(_HELD, {"worker": call.worker.id}).all()
-        # A lease that the call does not mention is on its way to the worker, or will be again.
-        underway = {(run, attempt) for run, attempt, _ in held} - {r.key for r in call.reports}
-        # One that waits in a queue must not be stuck behind a long one, or leave others idle.
-        may_queue = (
-            study.plan.problem is not None
-            and study.plan.problem.train_steps <= _BRIEF_STEPS
-            and all(row.study_id == study.id for row in held)
-            and not searching.is_closing(study)
-        )
-        return call.want + (call.ahead if may_queue else 0) - len(underway)
+
+def _may_queue(study: Study, behind: set[str]) -> bool:
+    """A lease that waits in a queue must not be stuck behind a long one, or leave others idle."""
+    return (
+        study.plan.problem is not None
+        and study.plan.problem.train_steps <= _BRIEF_STEPS
+        and behind <= {study.id}
+        and not searching.is_closing(study)
+    )

@@ -21,14 +21,14 @@ _SLOTS_AND_SHARERS = select(
     .scalar_subquery(),
 )
 _WITH_WEIGHTS = select(Run).where(Run.study_id == bindparam("study"), runs.has_weights())
-_BEST_ENDED = (
+_BEST = (
     select(Run)
     .filter_by(study_id=bindparam("study"), repeat=0)
-    .where(Run.loss.is_not(None), Run.ended_at.is_not(None))
-    .where(Run.trial % bindparam("arms") == bindparam("arm"))
+    .where(Run.loss.is_not(None), Run.trial % bindparam("arms") == bindparam("arm"))
     .order_by(Run.loss, Run.id)
     .limit(bindparam("kept"))
 )
+_BEST_ENDED = _BEST.where(Run.ended_at.is_not(None))
 
 
 def refresh(tx: Transaction, study: Study) -> list[list[Run]]:
@@ -50,11 +50,15 @@ def refresh(tx: Transaction, study: Study) -> list[list[Run]]:
 def ranked(tx: Transaction, study: Study) -> list[list[Run]]:
     """For each arm, the trials that could be the result, best first."""
     arms = study.plan.arm_count
+    values = {"study": study.id, "arms": arms, "kept": _kept(study)}
     if study.is_external:
-        values = {"study": study.id, "arms": arms, "kept": _kept(study)}
         return [list(tx.scalars(_BEST_ENDED, values | {"arm": arm})) for arm in range(arms)]
-    stored = [run for run in tx.scalars(_WITH_WEIGHTS, {"study": study.id}) if run.repeat == 0]
-    stored.sort(key=lambda run: run.standing)
+    found = {run for run in tx.scalars(_WITH_WEIGHTS, values) if run.repeat == 0}
+    # A leader that fails leaves its place to a trial whose weights were not kept. If that one wins,
+    # they are trained again for the test.
+    if study.trial_counts.get("failed"):
+        found.update(run for arm in range(arms) for run in tx.scalars(_BEST, values | {"arm": arm}))
+    stored = sorted(found, key=lambda run: run.standing)
     return [[run for run in stored if run.trial % arms == arm] for arm in range(arms)]
 
 

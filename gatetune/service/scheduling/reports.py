@@ -13,11 +13,11 @@ NEW_POINTS = insert(CurvePoint)
 
 
 def apply(tx: Transaction, blobs: Blobs, study: Study, run: Run, report: Report) -> None:
-    if not (report.epochs or report.weights or report.outcome):
-        return
-    was_leader = run.weights is not None
+    was_leader = run.weights is not None or run.trial == study.best_trial
     if run.job == "test":
         run.test = report.test.model_dump() if report.test else None
+        if report.test and (weights := _uploaded(blobs, run, report.weights)):
+            _replace_weights(tx, run, weights)
     elif report.epochs and report.epochs[0].epoch > run.epochs + 1:
         report = report.model_copy(update={"outcome": "crashed", "reason": "it skipped epochs."})
     elif not report.epochs or report.epochs[-1].epoch >= run.epochs:
@@ -65,6 +65,10 @@ def _record_best(
         run.loss = study.plan.loss(best.value)
     elif not weights or run.value is None:
         return
+    _replace_weights(tx, run, weights)
+
+
+def _replace_weights(tx: Transaction, run: Run, weights: str | None) -> None:
     tx.discard(run.weights if run.weights != weights else None)
     run.weights = weights
 

@@ -4,8 +4,7 @@ import statistics
 from dataclasses import dataclass
 from functools import cache
 
-from sqlalchemy import Select, bindparam, func, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import Select, Text, bindparam, func, select
 
 from gatetune.search import confirmation
 from gatetune.service.database import Transaction
@@ -40,11 +39,11 @@ def served_weights(tx: Transaction, study_id: str) -> str | None:
 @cache
 def _served_query() -> Select[Run]:
     """Built once, since every prediction asks it."""
-    best = aliased(Run)
-    its_best = (best.study_id == Study.id) & (best.repeat == 0) & (best.trial == Study.best_trial)
-    chosen = select(func.coalesce(Study.winner_run, best.id)).outerjoin_from(Study, best, its_best)
-    chosen = chosen.where(Study.id == bindparam("study"))
-    return select(Run).where(Run.id == chosen.scalar_subquery())
+    study_id = bindparam("study", type_=Text)
+    winner = select(Study.winner_run).where(Study.id == study_id).scalar_subquery()
+    stored = select(Run.id).where(Run.study_id == study_id, Run.repeat == 0, runs.has_weights())
+    best = stored.order_by(Run.loss, Run.validation_loss, Run.id).limit(1).correlate(None)
+    return select(Run).where(Run.id == func.coalesce(winner, best.scalar_subquery()))
 
 
 def search_run(tx: Transaction, study_id: str, trial: int) -> Run | None:
@@ -54,7 +53,7 @@ def search_run(tx: Transaction, study_id: str, trial: int) -> Run | None:
 def contest_runs(tx: Transaction, study: Study) -> dict[int, dict[int, Run]]:
     """By finalist and repeat, the confirmation runs that have come to an end of their own."""
     ended: dict[int, dict[int, Run]] = {}
-    for run in sorted(runs.find(tx, study, Run.repeat > 0), key=lambda run: run.id):
+    for run in runs.find(tx, study, Run.repeat > 0):
         by_repeat = ended.setdefault(run.trial, {})
         delivered = run.weights or run.test or study.is_external
         if run.state == "failed" or (run.state == "complete" and delivered):

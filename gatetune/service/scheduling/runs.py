@@ -39,7 +39,9 @@ def locking(which: ColumnElement[bool]) -> Select[Study]:
 
 
 def find(tx: Transaction, study: Study, *conditions: ColumnElement[bool]) -> Sequence[Run]:
-    return tx.scalars(select(Run).where(Run.study_id == study.id, *conditions)).all()
+    # Sorted here, or a database might prefer the index of the ids to that of the conditions.
+    found = tx.scalars(select(Run).where(Run.study_id == study.id, *conditions))
+    return sorted(found, key=lambda run: run.id)
 
 
 def waiting(tx: Transaction, study: Study, count: int) -> Sequence[Run]:
