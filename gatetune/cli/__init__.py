@@ -8,7 +8,17 @@ import sys
 import typer
 
 from gatetune import __version__
-from gatetune.cli import access, authoring, datasets, models, running, serving, steering, studies
+from gatetune.cli import (
+    access,
+    authoring,
+    backup,
+    datasets,
+    models,
+    running,
+    serving,
+    steering,
+    studies,
+)
 from gatetune.cli.options import Version
 from gatetune.cli.signals import interrupt_on_signals
 from gatetune.errors import GatetuneError
@@ -24,6 +34,7 @@ for command in (
     *(studies.importance, studies.workers),
     *(steering.pause, steering.resume, steering.change, steering.cancel, steering.delete),
     *(models.predict, models.export),
+    *(backup.backup, backup.restore),
 ):
     app.command()(command)
 app.add_typer(datasets.datasets, name="datasets")

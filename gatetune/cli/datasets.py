@@ -37,7 +37,9 @@ def list_datasets(context: Context, server: ServerUrl = None, as_json: Json = Fa
 
 @datasets.command()
 def upload(
-    file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False)],
+    file: Annotated[
+        Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="A data file.")
+    ],
     server: ServerUrl = None,
     as_json: Json = False,
 ) -> None:

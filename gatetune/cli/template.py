@@ -13,7 +13,6 @@ SCHEMA_FILE = "gatetune.schema.json"
 _COLUMNS_SHOWN = 12
 _COMMENT_COLUMN = 28
 _PLAIN = re.compile(r"(?!(true|false|null|yes|no|on|off|y|n)$)([a-z_]|\.\./)[\w./-]*", re.I | re.A)
-_SPLITS = {"validation": "validation.csv", "test": "test.csv"}
 # The keys that are most often worth setting, with an example each.
 _WORTH_KNOWING: dict[str, dict[str, Any]] = {
     "forecast": {"window": 28, "horizon": 7},
@@ -70,9 +69,12 @@ def _data(task: str, data: Mapping[str, Any]) -> Iterator[str]:
 
     for key, value in data.items():
         yield _line(f"  {key}", value, "Relative to this file." if key == "train" else remark(key))
-    for key, value in (_WORTH_KNOWING.get(task, {}) | _SPLITS).items():
+    for key, value in _WORTH_KNOWING.get(task, {}).items():
         if key not in data:
             yield _line(f"  # {key}", value, remark(key))
+    for key in ("validation", "test"):
+        if key not in data:
+            yield _line(f"  # {key}", "FILE", "Without it, a tenth of train.")
 
 
 def _alternatives(opening: str, names: Sequence[str]) -> str:

@@ -1,7 +1,5 @@
 """One `gatetune serve` with a `gatetune worker` beside it, used in every way."""
 
-import json
-import random
 from contextlib import suppress
 
 import httpx2
@@ -13,6 +11,7 @@ from gatetune.cli.digits import digits_study
 from gatetune.client import ApiError
 from gatetune.spec import api
 from tests.end_to_end.machine import PATIENCE, SMALL, Machine, small_study, until, write_reviews
+from tests.end_to_end.task_files import task_files
 
 
 @pytest.fixture(scope="module")
@@ -89,26 +88,6 @@ def test_the_demos_first_trial_reads_the_digits(client, tmp_path):
     definition = digits_study(tmp_path).definition.model_dump(exclude_unset=True)
     study = completed(client, definition | {"budget": {"trials": 1}, "confirm": False})
     assert study.result.test >= 0.95
-
-
-def task_files(task):
-    chance = random.Random(0)
-    words = [[f"w{chance.randrange(12)}" for _ in range(5)] for _ in range(150)]
-    lines = {
-        "regress": ["text,stars", *(f"{' '.join(w)},{w.count('w1') + 0.5}" for w in words)],
-        "tag": [json.dumps({"tokens": w, "tags": [f"T{len(t)}" for t in w]}) for w in words],
-        "language_model": [" ".join(w) for w in words],
-        "next_items": [json.dumps({"steps": [w[:2], w[2:3], w[3:]]}) for w in words],
-        "forecast": [
-            "date,level",
-            *(
-                f"{np.datetime64('2020-01-01') + day},{day % 7 + chance.random()}"
-                for day in range(300)
-            ),
-        ],
-    }
-    suffix = {"tag": "jsonl", "next_items": "jsonl", "language_model": "txt"}.get(task, "csv")
-    return f"{task}.{suffix}", "\n".join(lines[task]) + "\n"
 
 
 @pytest.mark.parametrize("task", ["regress", "tag", "language_model", "forecast", "next_items"])

@@ -1,28 +1,15 @@
 """The client over a bad connection. tests/end_to_end has it over a good one."""
 
 import socket
+import subprocess
+import sys
 
 import httpx2
 import pytest
 
-from gatetune.cli.hosting import embedded
 from gatetune.client import ApiError, Client, UnreachableError
 from gatetune.errors import InputError
-from gatetune.settings import Settings
-from tests.end_to_end.machine import small_study, write_reviews
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    settings = Settings(home=tmp_path_factory.mktemp("home"), database_url=None)
-    with embedded(settings) as address, Client(address) as client:
-        yield client
-
-
-@pytest.fixture
-def definition(tmp_path):
-    write_reviews(tmp_path / "reviews.csv")
-    return small_study(tmp_path / "reviews.csv")
+from tests.home import EXTERNAL
 
 
 @pytest.fixture
@@ -49,6 +36,22 @@ def test_lost_answers_make_one_study_of_the_whole_file(client, definition, lossy
     assert client.cancel(study.id).state == "cancelled"
     with pytest.raises(UnreachableError):
         client.delete(study.id)
+
+
+def test_lost_answers_double_no_trial_and_no_epoch(client, lossy):
+    def train(trial):
+        trial.report(2)
+        trial.report(1)
+
+    study = client.optimize(client.submit(EXTERNAL).id, train)
+    trials = [(each.number, each.state, each.epochs) for each in client.trials(study.id)]
+    assert trials == [(number, "complete", 2) for number in range(3)]
+
+
+def test_a_token_whose_answer_is_lost_is_not_asked_for_again(client, lossy):
+    with pytest.raises(UnreachableError):
+        client.create_token("ci")
+    assert "ci" in [token.name for token in client.tokens()]
 
 
 def test_waiting_can_time_out(client, definition):
@@ -84,3 +87,10 @@ def test_a_server_that_is_not_there_is_named():
             pytest.raises(UnreachableError, match=url),
         ):
             client.health()
+
+
+def test_the_client_is_imported_without_the_heavy_libraries():
+    code = "import sys; from gatetune import Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "gatetune.client" in loaded
+    assert not {"torch", "pandas", "pyarrow", "numpy", "sqlalchemy"} & set(loaded)

@@ -1,0 +1,121 @@
+"""`gatetune init` and `schema`."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jsonschema import validate
+from ruamel.yaml import YAML
+
+from gatetune.cli.template import study_text
+from gatetune.errors import InputError
+from gatetune.spec.documents import read_document
+from gatetune.spec.preview import ColumnPreview, Preview
+from tests.cli.calling import document, gatetune
+from tests.end_to_end.machine import write_reviews
+from tests.end_to_end.task_files import task_files
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_reviews(tmp_path / "reviews.csv")
+
+
+def as_an_editor_reads(path):
+    """The study, once it has passed the schema that its first line names."""
+    text = Path(path).read_text()
+    schema = re.match(r"# yaml-language-server: \$schema=(.+)\n", text)[1]
+    study = YAML(typ="safe", pure=True).load(text)
+    validate(study, json.loads((Path(path).parent / schema).read_text()))
+    return study
+
+
+@pytest.mark.parametrize("task", ["regress", "tag", "language_model", "forecast", "next_items"])
+def test_init_writes_a_study_that_check_accepts_with_or_without_its_comments(task):
+    name, content = task_files(task)
+    Path(name).write_text(content)
+    written = document("init", name)
+    assert written["task"] == as_an_editor_reads(written["path"])["task"] == task
+    assert document("check", "study.yaml")["data"] == written["data"]
+
+    setting = r"^( *)# (?= *[a-z_.]+:( |$))(?!.*FILE)"
+    Path("study.yaml").write_text(
+        re.sub(setting, r"\1", Path("study.yaml").read_text(), flags=re.M)
+    )
+    assert as_an_editor_reads("study.yaml")["compare"] == "optimizer"
+    assert document("check", "study.yaml")["resolved"]["trials"] == 50
+
+
+def test_the_data_is_found_from_the_studys_own_folder():
+    Path("studies").mkdir()
+    told = gatetune("init", "reviews.csv", "-o", "studies/first try.yaml")
+    assert "gatetune run 'studies/first try.yaml'" in told
+    assert as_an_editor_reads("studies/first try.yaml")["data"] == {
+        "train": "../reviews.csv",
+        "input": "text",
+        "target": "label",
+    }
+    assert document("schema") == json.loads(Path("studies/gatetune.schema.json").read_text())
+
+
+def test_settings_overrule_the_guess():
+    rows = (f"привет {row} мир:{row % 2}:{row % 3}\n" for row in range(90))
+    Path("odd.csv").write_bytes(("text:even:label\n" + "".join(rows)).encode("cp1251"))
+    settings = ("encoding=cp1251", "delimiter=:", "target=even", "header=1", "lowercase=false")
+    written = document("init", "odd.csv", *(f"--set={each}" for each in settings))
+    assert written["samples"][0]["input"][0] == "привет"
+    assert written["data"]["classes"] == ["0", "1"]
+    assert as_an_editor_reads("study.yaml")["data"]["lowercase"] is False
+
+
+def test_a_study_that_needs_a_decision_is_written_and_the_key_is_named():
+    with Path("reviews.csv").open("a") as file:
+        file.write("fine again,Good\n" * 5)
+    with pytest.raises(InputError, match=r"study\.yaml is written.*data\.label_case"):
+        gatetune("init", "reviews.csv")
+    assert as_an_editor_reads("study.yaml")["task"] == "classify"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("reviews.csv --task clasify", "did you mean classify"),
+        ("reviews.csv --set target", "should be KEY=VALUE"),
+        ("reviews.csv --set targt=label", "did you mean target"),
+        ("reviews.csv --set encoding=klingon", "--set encoding: "),
+        ("reviews.csv -o reviews.csv", "should end in .yaml"),
+        ("reviews.csv -o nowhere/study.yaml", "there is no folder"),
+        ("names.csv", "--task classify --set input=COLUMN"),
+        ("empty.csv", "empty.csv"),
+    ],
+)
+def test_a_mistake_writes_nothing(arguments, message):
+    Path("names.csv").write_text("name\n" + "".join(f"name {row}\n" for row in range(30)))
+    Path("empty.csv").touch()
+    before = set(Path().iterdir())
+    with pytest.raises(InputError, match=message):
+        gatetune("init", *arguments.split())
+    assert set(Path().iterdir()) == before
+
+
+def test_an_existing_study_is_replaced_only_by_name():
+    Path("study.yaml").write_text("mine")
+    with pytest.raises(InputError, match="exists"):
+        gatetune("init", "reviews.csv")
+    assert Path("study.yaml").read_text() == "mine"
+    gatetune("init", "reviews.csv", "-o", "study.yaml")
+    assert as_an_editor_reads("study.yaml")["name"] == "reviews"
+
+
+@given(st.text() | st.sampled_from(["null", "No", "007", "1e3", "a: b", "a #b", "'\"\\", "\t\xa0"]))
+def test_a_name_reads_back_as_it_was(name):
+    columns = [ColumnPreview(name=name, key=name, kind="text")]
+    seen = Preview.model_construct(columns=columns, column_count=1, row_count=1, suggestions=[])
+    data = {"train": name, "input": [name, 0], "target": name}
+    text = study_text(name, "classify", data, seen)
+    for study in (read_document(text.encode(), "study.yaml"), YAML(typ="safe").load(text)):
+        assert (study["name"], study["data"]) == (name, data)

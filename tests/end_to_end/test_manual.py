@@ -1,0 +1,126 @@
+"""The manual's examples as they are printed, and the client against the API's own description."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from gatetune import Client
+from tests.end_to_end.machine import GATETUNE, PATIENCE, Machine, small_study
+from tests.home import EXTERNAL, at_home
+
+DOCS = Path(__file__).parents[2] / "docs"
+# These are for workers, browsers and editors.
+NOT_FOR_THE_CLIENT = re.compile(r"\w+ /v1/worker/.*|(POST|DELETE) /v1/session|GET .*\.json")
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    with Machine(tmp_path_factory.mktemp("manual")) as machine, at_home(machine.home):
+        machine.server = machine.serve("--slots", 1)
+        yield machine
+
+
+def examples(page, language):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    return "".join(re.findall(rf"```{language}\n(.*?)```", text, re.S))
+
+
+def run_examples(page):
+    names = {}
+    exec(examples(page, "python"), names)
+    names["client"].close()
+    return names
+
+
+def test_the_command_lines_examples(machine):
+    first, _, rest = examples("cli.md", "sh").partition("\n")
+    rest = rest.replace("gatetune run", "gatetune run --slots 1 --device cpu")
+    edit = "sed -i.old 's/seconds: 120/trials: 1/' study.yaml; echo 'confirm: false' >> study.yaml"
+    path = f"{Path(GATETUNE).parent}{os.pathsep}{os.environ['PATH']}"
+    output = subprocess.check_output(
+        ["sh", "-ec", f"{first}\n{edit}\n{rest}"],
+        cwd=machine.folder,
+        env=machine.environment | {"PATH": path},
+        timeout=PATIENCE,
+        text=True,
+    )
+    assert len(re.findall(r"^(good|bad) \(.*%\)$", output, re.M)) == 2
+    written = {path.name: path.read_bytes() for path in machine.folder.iterdir()}
+    assert b"level: char" in written["letters.yaml"]
+    assert json.loads(written["result.json"])["state"] == "completed"
+    assert written["trials.csv"].startswith(b"number,")
+    assert len(json.loads(written["predictions.json"])["predictions"]) == 200
+
+
+def test_the_clients_examples(machine, monkeypatch):
+    monkeypatch.chdir(machine.folder)
+    names = run_examples("python.md")
+    assert (names["reviews"]["predicted"] == names["reviews"]["label"]).mean() > 0.6
+    assert names["event"].document.result.test_evaluations == 2
+
+
+def test_the_example_of_ones_own_code(machine):
+    assert run_examples("external.md")["study"].result.validation < 0.01
+
+
+def use_every_method(client, file):
+    dataset = client.upload(file)
+    assert client.dataset(dataset.id) in client.datasets()
+    assert client.preview(dataset.id, delimiter=",").suggestions[0].task == "classify"
+    study = client.wait(client.submit(small_study(dataset.reference)).id, PATIENCE).id
+    assert client.delete_dataset(dataset.id) == dataset
+    assert list(client.events(study))[-1].document == next(client.studies())
+    assert client.overview(study).value == [trial.value for trial in client.trials(study)]
+    [curve] = client.curves(study, [1])
+    assert curve.value == [point.value for point in client.trial(study, 1).curve]
+    assert set(client.importance(study)) <= {"learning_rate"}
+    assert list(client.front(study)) and client.export(study) and client.model(study)
+    assert sum(map(sum, client.mistakes(study).confusion.counts)) == 20
+    text = file.read_text().splitlines()[1].partition(",")[0]
+    assert client.predict_file(study, file)[0]["label"] == client.predict(study, [text])[0]["label"]
+
+    study = client.submit(EXTERNAL).id
+    assert client.pause(study).state == "paused" != client.resume(study).state
+    assert client.change(study, priority=2).priority == 2
+    trial = client.ask(study)
+    assert trial.report(1.0)
+    trial.tell()
+    assert client.cancel(study).state == client.delete(study).state == "cancelled"
+
+    assert client.create_token("research").name in [token.name for token in client.tokens()]
+    assert client.revoke_token("research").revoked_at
+    assert client.identity().role == "admin" and client.sign_in_link().url
+    assert list(client.workers()) and client.health().version and "gatetune_" in client.metrics()
+
+
+def test_the_client_makes_every_call_of_the_openapi_document(machine, monkeypatch):
+    paths = httpx2.get(f"{machine.server.url}/openapi.json", trust_env=False).json()["paths"]
+    send, made = httpx2.HTTPTransport.handle_request, []
+
+    def recording(transport, request):
+        made.append(f"{request.method} {request.url.path}")
+        return send(transport, request)
+
+    monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", recording)
+    with Client() as client:
+        use_every_method(client, machine.reviews)
+
+    calls = [f"{method.upper()} {path}" for path, methods in paths.items() for method in methods]
+    missed = [
+        call
+        for call in calls
+        if not NOT_FOR_THE_CLIENT.fullmatch(call)
+        and not any(re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", call), each) for each in made)
+    ]
+    assert len(calls) > 30 and missed == []
+
+
+def test_the_manual_names_every_method_of_the_client():
+    page = (DOCS / "python.md").read_text(encoding="utf-8")
+    methods = [name for name, value in vars(Client).items() if callable(value) and name[0] != "_"]
+    assert [name for name in methods if f"`{name}(" not in page] == []
