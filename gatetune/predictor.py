@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 
 from gatetune.bundle import WEIGHTS, damaged, read_bundle
 from gatetune.data.codec import Prediction, expected
+from gatetune.data.frames import is_frame, records
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source
 from gatetune.data.tasks import load_task
@@ -48,7 +49,7 @@ class Predictor:
         predictions = []
         for start in range(0, len(inputs), _CHUNK_INPUTS):
             for batch in self._batches(inputs[start : start + _CHUNK_INPUTS], start):
-                outputs = self._model.outputs(batch.inputs, batch.lengths, batch.item_offsets)
+                outputs = self.outputs(batch)
                 if not np.isfinite(outputs).all():
                     raise InputError("the network's outputs are not finite numbers", "inputs")
                 predictions += self.decode(batch, outputs)
@@ -58,8 +59,12 @@ class Predictor:
         """The inputs as the network reads them, joined end to end."""
         return self.codec.encode(self.codec.arrange(_listed(inputs)))
 
+    def outputs(self, batch: Batch) -> Array:
+        """Logits, or scaled values: a row per sequence, or per step."""
+        return self._model.outputs(batch.inputs, batch.lengths, batch.item_offsets)
+
     def decode(self, batch: Batch, outputs: Array) -> list[Prediction]:
-        """Predictions from the network's outputs for a batch: a row per sequence, or per step."""
+        """Predictions from the network's outputs for a batch."""
         return self.codec.decode(batch, outputs)
 
     def dense(self, batch: Batch) -> list[Array]:
@@ -70,9 +75,12 @@ class Predictor:
             steps[owners_of(np.diff(batch.item_offsets)), batch.inputs] = 1
         return np.split(steps, batch.lengths.cumsum()[:-1])
 
-    def read_inputs(self, path: str | os.PathLike[str]) -> list[Any]:
-        """The inputs in a file like the training file. It need not have the target."""
-        source = Source(Path(path), Path(path).name)
+    def read_inputs(self, path: str | os.PathLike[str], name: str | None = None) -> list[Any]:
+        """The inputs in a file like the training file. It need not have the target.
+
+        `name` stands for the file's own, which tells its format.
+        """
+        source = Source(Path(path), name or Path(path).name)
         return self.codec.read(source, self.codec.settings_for(source))
 
     def to_onnx(self) -> bytes:
@@ -113,9 +121,8 @@ def load(bundle: str | os.PathLike[str] | bytes) -> Predictor:
 
 
 def _listed(inputs: Any) -> Sequence[Any]:
-    if hasattr(inputs, "columns") and hasattr(inputs, "to_dict"):
-        # Going through a pandas DataFrame would give its column names.
-        return list(inputs.astype(object).where(inputs.notna(), None).to_dict("records"))
+    if is_frame(inputs):
+        return records(inputs)
     if isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable):
         raise InputError(expected("a list, even of one input", inputs).message, "inputs")
     return list(inputs)

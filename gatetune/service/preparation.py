@@ -5,7 +5,8 @@ import hashlib
 import json
 import secrets
 import sys
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -14,13 +15,15 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.exc import IntegrityError
 
 import gatetune.data
-from gatetune.errors import GatetuneError
+from gatetune.errors import GatetuneError, InputError
 from gatetune.service import datasets
 from gatetune.service import preparation_job as job
+from gatetune.service.blobs import LostBlobError
 from gatetune.service.datasets import Upload
 from gatetune.service.store import Store
 from gatetune.service.tables import PreparedData
 from gatetune.spec.definition import DataSpec, StudyDefinition
+from gatetune.spec.preview import Preview
 
 # Files up to this size are prepared sooner than a process starts. Larger ones would hold the GIL
 # for too long, and leave their memory with the server.
@@ -36,50 +39,67 @@ class Preparer:
         self._processes = asyncio.Semaphore(_PROCESSES)
 
     async def prepare(self, definition: StudyDefinition) -> PreparedData:
-        uploads, key = await run_in_threadpool(self._identify, definition)
+        request = _request(definition)
+        uploads = await run_in_threadpool(self._uploads, request.data)
+        key = await run_in_threadpool(_key, request, uploads)
         async with self._under_way.setdefault(key, asyncio.Lock()):
             if prepared := await run_in_threadpool(self._cached, key):
                 return prepared
-            with self._store.blobs.scratch() as folder:
-                await run_in_threadpool(self._write_request, folder, definition, uploads)
-                if sum(upload.size for upload in uploads.values()) <= _SMALL_BYTES:
-                    async with self._thread:
-                        await run_in_threadpool(job.run, folder)
-                else:
-                    async with self._processes:
-                        await _run_in_process(folder)
+            async with self._answered(request, uploads) as folder:
                 return await run_in_threadpool(self._keep, key, folder)
 
-    def _identify(self, definition: StudyDefinition) -> tuple[dict[str, Upload], str]:
-        """The study's files, and a hash of all that their arrays depend on."""
-        assert definition.data
-        settings = definition.data.model_dump(mode="json")
+    @asynccontextmanager
+    async def prepared_folder(self, definition: StudyDefinition) -> AsyncIterator[Path]:
+        """A folder with the job's files, made anew whatever is stored."""
+        request = _request(definition)
+        uploads = await run_in_threadpool(self._uploads, request.data)
+        async with self._answered(request, uploads) as folder:
+            yield folder
+
+    async def preview(self, data: DataSpec) -> Preview:
+        uploads = await run_in_threadpool(self._uploads, data)
+        async with self._answered(job.Request(task=None, data=data), uploads) as folder:
+            return Preview(**job.read_answer(folder))
+
+    @asynccontextmanager
+    async def _answered(
+        self, request: job.Request, uploads: dict[str, Upload]
+    ) -> AsyncIterator[Path]:
+        with self._store.blobs.scratch() as folder:
+            await run_in_threadpool(self._write_request, folder, request, uploads)
+            if sum(upload.size for upload in uploads.values()) <= _SMALL_BYTES:
+                async with self._thread:
+                    await run_in_threadpool(job.run, folder)
+            else:
+                async with self._processes:
+                    await _run_in_process(folder)
+            yield folder
+
+    def _uploads(self, data: DataSpec) -> dict[str, Upload]:
         with self._store.read() as tx:
-            uploads = {
-                key: datasets.look_up(tx, settings[key], f"data.{key}")
+            return {
+                key: datasets.look_up(tx, reference, f"data.{key}")
                 for key in DataSpec.FILE_KEYS
-                if settings[key] is not None
+                if (reference := getattr(data, key)) is not None
             }
-        settings |= {key: [upload.id, upload.name] for key, upload in uploads.items()}
-        identity = [_code_version(), definition.task, definition.objective, settings]
-        return uploads, hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
     def _cached(self, key: str) -> PreparedData | None:
         with self._store.write() as tx:
-            if prepared := tx.get(PreparedData, key):
+            if prepared := tx.get(PreparedData, key, with_for_update=True):
                 prepared.used_at = tx.now
             return prepared
 
     def _write_request(
-        self, folder: Path, definition: StudyDefinition, uploads: dict[str, Upload]
+        self, folder: Path, request: job.Request, uploads: dict[str, Upload]
     ) -> None:
-        files = {
-            key: (self._store.blobs.local_path(upload.blob, folder), upload.name)
-            for key, upload in uploads.items()
-        }
-        request = job.Request(
-            task=definition.task, data=definition.data, objective=definition.objective, files=files
-        )
+        files = {}
+        for key, upload in uploads.items():
+            try:
+                files[key] = self._store.blobs.copy(upload.blob, folder), upload.name
+            except LostBlobError:
+                fault = f"the server's copy of {upload.name} is missing or damaged"
+                raise InputError(f"{fault}; upload the file again", f"data.{key}") from None
+        request.files = files
         (folder / job.REQUEST).write_text(request.model_dump_json(exclude_unset=True), "utf-8")
 
     def _keep(self, key: str, folder: Path) -> PreparedData:
@@ -112,6 +132,19 @@ async def _run_in_process(folder: Path) -> None:
             "it was killed, perhaps for lack of memory" if status < 0 else "see the server's log"
         )
         raise GatetuneError(f"The process that prepares the data failed: {cause}.")
+
+
+def _request(definition: StudyDefinition) -> job.Request:
+    assert definition.data
+    return job.Request(task=definition.task, data=definition.data, objective=definition.objective)
+
+
+def _key(request: job.Request, uploads: dict[str, Upload]) -> str:
+    """A hash of all that the arrays depend on."""
+    settings = request.data.model_dump(mode="json")
+    settings |= {key: [upload.id, upload.name] for key, upload in uploads.items()}
+    identity = [_code_version(), request.task, request.objective, settings]
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Prepares one study's data, from a folder into that folder, so that any process can do it.
+"""Prepares or previews data, from a folder into that folder, so that any process can do it.
 
 `python -m gatetune.service.preparation_job FOLDER` reads REQUEST and writes ARRAYS and ANSWER.
 """
@@ -18,39 +18,43 @@ REQUEST, ANSWER, ARRAYS = "request.json", "answer.json", "arrays.safetensors"
 
 
 class Request(BaseModel):
-    task: str
+    task: str | None  # None asks for a preview of the training file
     data: DataSpec
-    objective: str | None
-    files: dict[str, tuple[Path, str]]  # by key of `data`: where it is, and its user's name for it
+    objective: str | None = None
+    files: dict[str, tuple[Path, str]] = {}  # by key of `data`: its place, and its user's name
 
 
 def run(folder: Path) -> None:
-    # pandas and scikit-learn are slow to import, and a server with cached data never needs them.
-    from gatetune.data.prepare import prepare
-    from gatetune.data.readers import Source
-
-    request = Request.model_validate_json((folder / REQUEST).read_bytes())
-    sources = {key: Source(path, name) for key, (path, name) in request.files.items()}
-    answer: dict[str, Any]
     try:
-        prepared = prepare(request.task, request.data, sources, request.objective)
+        answer = _answer(Request.model_validate_json((folder / REQUEST).read_bytes()), folder)
     except InputError as error:
         answer = {"refusal": [error.message, error.field]}
-    else:
-        prepared.write(folder / ARRAYS)
-        answer = {
-            "objective": prepared.objective,
-            "problem": asdict(prepared.problem),
-            "baseline": asdict(prepared.baseline),
-            "summary": prepared.summary,
-            "label_names": prepared.label_names,
-            "codec": prepared.codec,
-        }
     (folder / ANSWER).write_text(json.dumps(answer))
 
 
+def _answer(request: Request, folder: Path) -> dict[str, Any]:
+    # The readers are slow to import, and a server with cached data never needs them.
+    from gatetune.data.prepare import prepare
+    from gatetune.data.preview import preview
+    from gatetune.data.readers import Source
+
+    sources = {key: Source(path, name) for key, (path, name) in request.files.items()}
+    if request.task is None:
+        return preview(sources["train"], request.data).model_dump(mode="json")
+    prepared = prepare(request.task, request.data, sources, request.objective)
+    prepared.write(folder / ARRAYS)
+    return {
+        "objective": prepared.objective,
+        "problem": asdict(prepared.problem),
+        "baseline": asdict(prepared.baseline),
+        "summary": prepared.summary,
+        "label_names": prepared.label_names,
+        "codec": prepared.codec,
+    }
+
+
 def read_answer(folder: Path) -> dict[str, Any]:
-    """The columns of `tables.PreparedData` that describe the arrays, or else an InputError."""
+    """A preview, or the columns of `tables.PreparedData`, or else an InputError."""
     answer: dict[str, Any] = json.loads(
         (folder / ANSWER).read_bytes(),
         parse_constant=lambda _: None,  # a database's JSON has no NaN

@@ -1,14 +1,17 @@
-"""A study's model: as a bundle, and loaded for predictions."""
+"""A study's model: as a bundle, loaded for predictions, and tried on validation data."""
 
+import shutil
+import threading
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gatetune.bundle import write_bundle
 from gatetune.service import studies
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling.results import served_run, served_weights
 from gatetune.service.store import Store
+from gatetune.spec.insights import Mistakes
 
 if TYPE_CHECKING:
     from gatetune.predictor import Predictor
@@ -20,6 +23,8 @@ class Models:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._loaded = lru_cache(_LOADED_MODELS)(self._load)
+        self._found = lru_cache(_LOADED_MODELS)(self._find_mistakes)
+        self._finding = threading.Lock()  # each search holds a whole data set in memory
 
     def bundle(self, study_id: str) -> bytes:
         with suppress(FileNotFoundError):  # better weights replaced these since the row was read
@@ -27,9 +32,34 @@ class Models:
         return self._bundle(study_id)
 
     def predictor(self, study_id: str) -> "Predictor":
+        return self._loaded(study_id, self._weights(study_id))
+
+    def predict_file(self, study_id: str, file: BinaryIO, name: str) -> list[dict[str, Any]]:
+        predictor = self.predictor(study_id)
+        with self._store.blobs.scratch() as folder:
+            with (folder / "inputs").open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            inputs = predictor.read_inputs(folder / "inputs", name)
+        return predictor.predict(inputs)
+
+    def mistakes(self, study_id: str) -> Mistakes:
+        with self._finding:
+            return self._found(study_id, self._weights(study_id))
+
+    def _weights(self, study_id: str) -> str | None:
         with self._store.read() as tx:
-            weights = served_weights(tx, study_id)
-        return self._loaded(study_id, weights)
+            return served_weights(tx, study_id)
+
+    def _find_mistakes(self, study_id: str, weights: str | None) -> Mistakes:
+        predictor = self._loaded(study_id, weights)
+        from gatetune.service import mistakes
+        from gatetune.training.dataset import Dataset
+
+        with self._store.read() as tx:
+            blob = studies.row(tx, study_id).data.blob
+        with self._store.blobs.scratch() as folder:
+            dataset = Dataset.load(self._store.blobs.copy(blob, folder))
+        return mistakes.find(predictor, dataset)
 
     def _load(self, study_id: str, _weights: str | None) -> "Predictor":
         """The name of the weights is part of the cache's key, so a better model is loaded anew."""

@@ -26,7 +26,7 @@ class Overview(BaseModel):
     """A study's trials column by column, in the order of their numbers."""
 
     total: int = Field(description="Of too many trials, the best and the latest are listed.")
-    event_id: str = Field(description="Follow the study's events after this one to stay current.")
+    revision: int = Field(description="Follow the study's events after this id to stay current.")
     number: list[int]
     state: list[TrialState]
     value: list[float | None]

@@ -6,10 +6,13 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
-FILES = "/dashboard"
+from gatetune.config import TASKS
+
+FILES = "/static"
 
 _FOLDER = Path(__file__).parent / "static"
 # Plotly adds its rules to an empty <style> element, and this is the hash of no text.
@@ -41,11 +44,17 @@ def install(app: FastAPI) -> None:
 
     app.add_route("/", page, include_in_schema=False)
     app.add_route(f"{FILES}/plotly.js", _plotly, include_in_schema=False)
+    app.add_route(f"{FILES}/objectives.json", _objectives, include_in_schema=False)
     app.mount(FILES, files)
 
 
 def accepts_gzip(request: Request) -> bool:
     return "gzip" in request.headers.get("accept-encoding", "")
+
+
+async def _objectives(_request: Request) -> Response:
+    by_task = {task: traits.objectives for task, traits in TASKS.items()}
+    return JSONResponse(by_task, headers=_HEADERS)
 
 
 def _plotly(request: Request) -> Response:

@@ -1,14 +1,39 @@
+import gzip
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
-from gatetune.service import insights
+from gatetune.service import insights, overview
+from gatetune.service.dashboard import accepts_gzip
 from gatetune.service.routes.context import Service, StudyId
 from gatetune.spec import api
+from gatetune.spec.insights import MAX_CURVES, Curves, Overview
 
 router = APIRouter(prefix="/v1/studies/{study_id}", tags=["insights"])
 
 _CSV, _SQLITE = "text/csv", "application/vnd.sqlite3"
+_Number = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+@router.get("/overview", response_model=Overview)
+def get_overview(service: Service, request: Request, study_id: StudyId) -> Response:
+    """The trials in one compact answer, with the keys that vary."""
+    content = overview.of_trials(service.store, study_id).model_dump_json().encode()
+    headers = {"Vary": "Accept-Encoding"}
+    if accepts_gzip(request):
+        content, headers["Content-Encoding"] = gzip.compress(content, 1), "gzip"
+    return Response(content, headers=headers, media_type="application/json")
+
+
+@router.get("/curves")
+def get_curves(
+    service: Service,
+    study_id: StudyId,
+    trial: Annotated[list[_Number], Query(min_length=1, max_length=MAX_CURVES)],
+) -> Curves:
+    """The learning curves of several trials: repeat `trial` for each."""
+    return overview.of_curves(service.store, study_id, trial)
 
 
 @router.get("/importance")

@@ -1,10 +1,11 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 
 from gatetune.service.routes.context import Service, StudyId
 from gatetune.spec.api import ModelFormat, PredictionRequest, Predictions
+from gatetune.spec.insights import Mistakes
 
 router = APIRouter(prefix="/v1/studies/{study_id}", tags=["models"])
 
@@ -37,3 +38,16 @@ async def predict(service: Service, study_id: StudyId, body: PredictionRequest) 
     # As a plain function, this route would go to a thread twice: once more for its answer.
     rows = await run_in_threadpool(lambda: service.models.predictor(study_id).predict(body.inputs))
     return Predictions(predictions=rows)
+
+
+@router.post("/predict-file", max_body_size=_MAX_PREDICTION_BYTES)
+def predict_file(service: Service, study_id: StudyId, file: UploadFile) -> Predictions:
+    """One prediction for each input in a file like the training file. The file is not kept."""
+    rows = service.models.predict_file(study_id, file.file, file.filename or "")
+    return Predictions(predictions=rows)
+
+
+@router.get("/mistakes")
+def get_mistakes(service: Service, study_id: StudyId) -> Mistakes:
+    """What the model that `/model` serves gets wrong on the validation split."""
+    return service.models.mistakes(study_id)
