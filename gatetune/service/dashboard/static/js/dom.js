@@ -1,0 +1,103 @@
+// Builds elements. Strings only ever become text nodes, so nothing that a user wrote is markup.
+
+/** h("a.button", {href}, "text"): the attributes may be left out, and so may null children. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.classList.add(...classes);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+/** Sets an element's children. What is unchanged stays, so live updates keep focus and scrolling. */
+export function fill(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement;
+  reconcile(element, nodes(children));
+  if (focused && !focused.isConnected && focused.name) {
+    [...element.querySelectorAll("[name]")].find((each) => each.name === focused.name)?.focus();
+  }
+}
+
+function nodes(children) {
+  return children
+    .flat(Infinity)
+    .filter((child) => child != null && child !== false)
+    .map((child) => (child instanceof Node ? child : new Text(child)));
+}
+
+function reconcile(parent, fresh) {
+  const present = [...parent.childNodes];
+  fresh.forEach((node, place) => {
+    const old = present[place];
+    if (!old) parent.append(node);
+    else if (old.isEqualNode(node)) return;
+    else if (canStandFor(old, node)) reconcile(old, [...node.childNodes]);
+    else old.replaceWith(node);
+  });
+  present.slice(fresh.length).forEach((old) => old.remove());
+}
+
+// A button with other words has another listener, so it is replaced whole.
+function canStandFor(old, node) {
+  const start = (each) => [each.tagName, ...[...each.attributes].map((a) => [a.name, a.value])];
+  const isContainer = (each) => each instanceof Element && each.tagName !== "BUTTON";
+  return isContainer(old) && isContainer(node) && `${start(old)}` === `${start(node)}`;
+}
+
+/** `columns` are {title, cell(row), numeric}. A wide table scrolls, by keyboard too. */
+export function table(label, columns, rows) {
+  const style = (column) => (column.numeric ? ".numeric" : "");
+  const head = columns.map((c) => h(`th${style(c)}`, { scope: "col", "aria-sort": c.sort }, c.title));
+  const body = rows.map((row) => h("tr", columns.map((c) => h(`td${style(c)}`, c.cell(row)))));
+  return scrolling(label, h("table", h("thead", h("tr", head)), h("tbody", body)));
+}
+
+export function scrolling(label, content) {
+  return h("div.scrolls", { role: "region", tabindex: 0, "aria-label": label }, content);
+}
+
+/** Names with their values, from [name, value] pairs. */
+export function facts(pairs) {
+  return h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+}
+
+/** Named shares of 1, from [name, share] pairs. */
+export function bars(pairs, format) {
+  const bar = ([name, share]) =>
+    h("li", h("span", { title: name }, name), h("i", { "--share": share }), h("b", format(share)));
+  return h("ul.bars", pairs.map(bar));
+}
+
+export function badge(state) {
+  return h(`span.badge.${state}`, state);
+}
+
+export function notice(kind, title, ...children) {
+  return h(`div.notice.${kind}`, h("strong", title), h("p", children));
+}
+
+export function empty(title, ...children) {
+  return h("div.empty", h("h2", title), children);
+}
+
+/** A modal dialog, which Escape closes. It leaves the page when it does. */
+export function dialog(title, ...children) {
+  const close = h("button.quiet", { "aria-label": "Close", onclick: () => element.close() }, "✕");
+  const attributes = { "aria-label": title, onclose: () => element.remove() };
+  const element = h("dialog", attributes, h("header", h("h2", title), close), children);
+  document.querySelector("main").append(element);
+  element.showModal();
+  return element;
+}
+
+export function save(name, blob) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

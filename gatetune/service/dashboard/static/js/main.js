@@ -1,0 +1,98 @@
+// Signs in, and shows the page that the address names.
+
+import * as api from "./api.js";
+import { empty, h } from "./dom.js";
+import { newStudyPage } from "./new-study/page.js";
+import { signInPage } from "./pages/sign-in.js";
+import { studiesPage } from "./pages/studies.js";
+import { workersPage } from "./pages/workers.js";
+import { studyPage } from "./study/page.js";
+
+const THEME = "gatetune.theme";
+const PAGES = [
+  [/^#\/studies\/(\w+)$/, studyPage],
+  [/^#\/new$/, newStudyPage],
+  [/^#\/workers$/, workersPage],
+  [/^/, studiesPage],
+];
+
+const find = (selector) => document.querySelector(selector);
+let visit = new AbortController();
+let user = null;
+
+/** A page is given its element, the user, an id from the address, and a signal for its end. */
+async function show() {
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  const root = h("div.page");
+  find("main").replaceChildren(root);
+  document.title = "gatetune";
+  try {
+    const refusal = await followLink();
+    user ??= await whoIsSignedIn();
+    showHeader();
+    if (!user) return signInPage(root, refusal, show);
+    const [pattern, page] = PAGES.find(([each]) => each.test(location.hash));
+    await page({ root, user, signal, id: pattern.exec(location.hash)[1] });
+  } catch (error) {
+    if (!(error instanceof api.ApiError)) throw error;
+    root.replaceChildren(empty(error.message, h("a.button", { href: "#/" }, "Go to the studies")));
+    if (!error.passes) return;
+    await api.sleep(2000);
+    if (!signal.aborted) show();
+  }
+}
+
+/** Uses up a sign-in link, whose secret stays out of the history. Returns why it was refused. */
+async function followLink() {
+  const link = new URLSearchParams(location.hash.slice(1));
+  if (!link.has("sign-in")) return null;
+  history.replaceState(null, "", link.has("study") ? `#/studies/${link.get("study")}` : "#/");
+  user = null;
+  return api.signIn(link.get("sign-in")).catch((error) => error.message);
+}
+
+async function whoIsSignedIn() {
+  try {
+    return api.sessionKey() ? await api.get("session") : null;
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    api.forgetSession();
+    return null;
+  }
+}
+
+function showHeader() {
+  find("#pages").hidden = find("#sign-out").hidden = !user;
+  find("#who").textContent = !user ? "" : user.name === user.role ? user.name : `${user.name} (${user.role})`;
+  const here = location.hash === "#/workers" ? "#/workers" : "#/";
+  for (const link of find("#pages").children) link.ariaCurrent = link.hash === here ? "page" : null;
+}
+
+function signedOut() {
+  api.forgetSession();
+  if (!user) return;
+  user = null;
+  show();
+}
+
+find("#sign-out").onclick = async () => {
+  visit.abort();
+  await api.remove("session").finally(signedOut);
+};
+
+const html = document.documentElement;
+html.dataset.theme = localStorage.getItem(THEME) ?? "";
+find("#theme").onclick = () => {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  html.dataset.theme = (html.dataset.theme || system) === "dark" ? "light" : "dark";
+  localStorage.setItem(THEME, html.dataset.theme === system ? "" : html.dataset.theme);
+};
+
+addEventListener("signed-out", signedOut);
+addEventListener("hashchange", () => {
+  show();
+  find("main").focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+show();

@@ -1,0 +1,67 @@
+import * as api from "../api.js";
+import { badge, empty, fill, h, table } from "../dom.js";
+import { NONE, moment, score } from "../format.js";
+import { select } from "../forms.js";
+import { progressBar, progressText, timeLeft, titleOf } from "../study/progress.js";
+import { missingWorkers } from "./workers.js";
+
+const PAGE = 50;
+const STATES = ["queued", "running", "paused", "completed", "cancelled", "failed"];
+
+const COLUMNS = [
+  {
+    title: "Study",
+    cell: (study) => [
+      h("a.name", { href: `#/studies/${study.id}` }, titleOf(study)),
+      h("small", `${study.task} · ${study.owner} · ${moment(study.created_at)}`),
+    ],
+  },
+  { title: "State", cell: (study) => badge(study.state) },
+  { title: "Progress", cell: (study) => [progressBar(study), h("small", progressText(study))] },
+  { title: "Time left", numeric: true, cell: (study) => timeLeft(study) ?? NONE },
+  { title: "Best score", numeric: true, cell: bestScore },
+];
+
+function bestScore(study) {
+  const test = study.result?.test;
+  const value = test ?? study.result?.validation ?? study.best?.value;
+  if (value == null) return NONE;
+  const split = study.task === "external" ? "" : test == null ? "validation " : "test ";
+  return [h("b", score(study, value)), h("small", split + study.objective)];
+}
+
+export async function studiesPage({ root, user, signal }) {
+  document.title = "Studies · gatetune";
+  let most = PAGE;
+  const state = select([["", "Any state"], ...STATES], { "aria-label": "State", onchange: refresh });
+  const create = (text) => user.role !== "viewer" && h("a.button.primary", { href: "#/new" }, text);
+  const [warning, content] = [h("div"), h("div.card.flush.studies", { hidden: true })];
+  root.append(h("header.title", h("h1", "Studies"), state, create("New study")), warning, content);
+
+  function showMore() {
+    most += PAGE;
+    refresh();
+  }
+
+  async function refresh() {
+    const wanted = state.value;
+    const { items, more } = await api.list("studies", most, wanted ? { state: wanted } : {});
+    if (wanted !== state.value) return;
+    content.hidden = false;
+    fill(
+      content,
+      items.length ? table("Studies", COLUMNS, items) : nothing(wanted),
+      more && h("footer", h("button", { name: "more", onclick: showMore }, "Show older studies")),
+    );
+    fill(warning, await missingWorkers(items));
+  }
+
+  function nothing(wanted) {
+    if (wanted) return empty(`No study is ${wanted}`, h("p", "Choose another state to see the others."));
+    const demo = h("p", "To see one on data that needs no download, run ", h("code", "gatetune demo"), ".");
+    const how = h("p", "A study finds the best network for a file of yours.");
+    return empty("No studies yet", how, create("Start from a file"), demo);
+  }
+
+  await api.repeat(signal, refresh);
+}

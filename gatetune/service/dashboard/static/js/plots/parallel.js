@@ -1,0 +1,115 @@
+// Parallel coordinates, drawn as plain lines: Plotly's own kind needs WebGL.
+
+import { fill, h, scrolling } from "../dom.js";
+import { score, setting } from "../format.js";
+import { Panel } from "../study/panel.js";
+import { GREY, joined, label, opening, plot } from "./plotly.js";
+import * as scales from "./scales.js";
+
+const MOST_LINES = 300;
+const MOST_AXES = 24;
+const UNUSED = -0.1; // where a line passes an axis that its trial has no value for
+// Each band holds the trials up to this share of the ranking.
+const BANDS = [
+  { name: "best", upTo: 0, color: "#e8862f", width: 3 },
+  { name: "top tenth", upTo: 0.1, color: "rgba(68, 121, 232, 0.8)", width: 1.4 },
+  { name: "top half", upTo: 0.5, color: "rgba(32, 169, 196, 0.35)", width: 1 },
+  { name: "the rest", upTo: 1, color: "rgba(139, 147, 161, 0.25)", width: 1 },
+];
+
+/** A rail has a `height(trial)` from 0 to 1, its `ticks`, and words for a stretch of it. */
+function choiceRail(axis) {
+  const heightOf = (place) => (place === null ? UNUSED : (place + 0.5) / axis.choices.length);
+  const ticks = axis.choices.map((choice, place) => [heightOf(place), setting(choice)]);
+  return {
+    name: axis.key,
+    height: (trial) => heightOf(scales.coordinate(axis, trial)),
+    ticks: scales.spaced(ticks, 10),
+    words: (low, high) => ticks.filter(([at]) => low <= at && at <= high).map(([, text]) => text).join(", ") || "none",
+  };
+}
+
+function numberRail(name, valueOf, [first, last], format, isLog = false) {
+  const [warp, unwarp] = isLog ? [Math.log, Math.exp] : [Number, Number];
+  const span = warp(last) - warp(first);
+  const clamp = (height) => Math.min(Math.max(height, 0), 1);
+  const text = (height) => format(unwarp(warp(first) + clamp(height) * span));
+  const heightOf = (value) => (value === null ? UNUSED : span ? clamp((warp(value) - warp(first)) / span) : 0.5);
+  return {
+    name,
+    height: (trial) => heightOf(valueOf(trial)),
+    ticks: Number.isFinite(first) ? (span ? [0, 0.5, 1] : [0.5]).map((height) => [height, text(height)]) : [],
+    words: (low, high) => `${text(low)} to ${text(high)}`,
+  };
+}
+
+/** The rails span all trials, so that they hold still while the filter changes. */
+function railsOf(feed) {
+  const all = [...feed.trials.values()].filter((trial) => trial.value !== null).sort(feed.byScore);
+  const keyRail = (axis) => {
+    if (axis.scale === "choices") return choiceRail(axis);
+    const valueOf = (trial) => scales.coordinate(axis, trial);
+    const values = Float64Array.from(all.map(valueOf).filter((value) => value !== null)).sort();
+    const format = values.every(Number.isInteger) ? (value) => setting(Math.round(value)) : setting;
+    return numberRail(axis.key, valueOf, [values[0], values.at(-1)], format, axis.scale === "log");
+  };
+  const { study } = feed;
+  const worstToBest = scales.usefulSpan(all.map((trial) => trial.value)).reverse();
+  const scores = numberRail(study.objective, (trial) => trial.value, worstToBest, (value) => score(study, value));
+  return [...feed.axes.slice(0, MOST_AXES).map(keyRail), scores];
+}
+
+export function parallelPanel({ feed, filter, open }) {
+  const area = h("div.parallel", { "--axes": Math.min(feed.axes.length, MOST_AXES) + 1 });
+  const draw = async (panel) => {
+    const { ranked } = filter;
+    if (!ranked.length) return panel.say(scales.NO_SCORES);
+    if (!area.isConnected) fill(panel.body, scrolling("Axes", area));
+    const [rails, shown] = [railsOf(feed), scales.thinned(ranked, MOST_LINES)];
+    const ranks = new Map(ranked.map((trial, rank) => [trial, rank / ranked.length]));
+    const bands = Map.groupBy(shown, (trial) => BANDS.find((band) => ranks.get(trial) <= band.upTo));
+    const traces = [...bands].reverse().map(([{ name, color, width }, trials]) => {
+      const points = joined(trials.map((trial) => rails.map((rail, x) => ({ trial, rail, x }))), {
+        x: ({ x }) => x,
+        y: ({ trial, rail }) => rail.height(trial),
+        customdata: ({ trial }) => trial.number,
+        text: ({ trial }) => scales.describe(feed.study, trial),
+      });
+      return { name, mode: "lines", line: { color, width }, hoverinfo: "text", ...points };
+    });
+    // Plotly reports a selection only where some trace has markers or text, as this one has.
+    traces.push(tickTrace(rails));
+    const brush = (event) => {
+      if (!event?.range) return;
+      const [[left, right], [low, high]] = [event.range.x, event.range.y];
+      const rail = rails[Math.round((left + right) / 2)];
+      const isInside = (trial) => low <= rail.height(trial) && rail.height(trial) <= high;
+      if (rail) filter.brush(rail.name, `${rail.name}: ${rail.words(low, high)}`, isInside);
+    };
+    await plot(area, "Parallel coordinates", traces, layoutOf(rails), { ...opening(open), plotly_selected: brush });
+    panel.note("Drag along an axis to keep only those trials. A line below an axis has no value there.", scales.thinningNote(shown, ranked));
+  };
+  return new Panel("Parallel coordinates", draw, { wide: true });
+}
+
+function tickTrace(rails) {
+  const ticks = rails.flatMap((rail, x) => rail.ticks.map(([y, text]) => ({ x, y, text: label(text, 14) })));
+  const column = (name) => ticks.map((tick) => tick[name]);
+  const look = { mode: "markers+text", textposition: "middle right", marker: { color: GREY, size: 5 }, cliponaxis: false };
+  return { ...look, x: column("x"), y: column("y"), text: column("text"), hoverinfo: "skip", showlegend: false };
+}
+
+function layoutOf(rails) {
+  const bare = { showgrid: false, zeroline: false, fixedrange: true };
+  const names = { tickvals: [...rails.keys()], ticktext: rails.map((rail) => label(rail.name, 16)), tickangle: 0 };
+  return {
+    height: 360,
+    margin: { l: 8, r: 8, t: 28, b: 8 },
+    xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.35] },
+    yaxis: { ...bare, visible: false, range: [UNUSED - 0.04, 1.05] },
+    shapes: rails.map((_, x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, line: { color: GREY, width: 1 } })),
+    legend: { orientation: "h", x: 0, y: 0, yanchor: "top", traceorder: "reversed" },
+    ...(matchMedia("(pointer: fine)").matches && { dragmode: "select" }),
+    uirevision: undefined, // the filter keeps a selection, so its outline goes
+  };
+}

@@ -1,0 +1,95 @@
+// One study in memory: a snapshot of its trials, kept current by its events.
+
+import * as api from "../api.js";
+import { hasEnded } from "./progress.js";
+
+// An ended study sends no events, but a larger budget may reopen it.
+const REOPEN_MS = 5000;
+const FIELDS = ["number", "state", "value", "epochs", "seconds", "parameter_count", "reason", "started", "ended"];
+
+export class Feed extends EventTarget {
+  /** By number. A trial's `params` are a Map, since the user's own code may name a key anything. */
+  trials = new Map();
+  /** The keys that vary; null until the trials are loaded. */
+  axes = null;
+  #after = 0;
+
+  constructor(study) {
+    super();
+    this.study = study;
+    this.path = `studies/${study.id}`;
+  }
+
+  /** Sorts trials with a score, the best first. */
+  byScore = (a, b) => (this.study.direction === "maximize" ? b.value - a.value : a.value - b.value);
+
+  setStudy(study) {
+    if (study.revision <= this.study.revision) return;
+    this.study = study;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  setOverview(overview) {
+    const trials = overview.number.map((_, place) => {
+      const trial = { params: new Map() };
+      for (const field of FIELDS) trial[field] = overview[field][place];
+      return trial;
+    });
+    for (const { key, values, unused } of overview.axes) {
+      trials.forEach((trial, place) => trial.params.set(key, values[place]));
+      for (const place of unused) trials[place].params.delete(key);
+    }
+    this.trials = new Map(trials.map((trial) => [trial.number, trial]));
+    this.axes = overview.axes.map(({ key, scale, choices }) => ({ key, scale, choices }));
+    this.omitted = overview.total - trials.length;
+    this.#after = overview.revision;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  async follow(signal) {
+    await api.repeat(
+      signal,
+      async () => {
+        await this.#listen(signal);
+        if (signal.aborted) return;
+        // An EventSource does not say why it stopped; this fails if the study or session is gone.
+        this.setStudy(await api.get(this.path));
+        const until = Date.now() + REOPEN_MS;
+        while (this.#isIdle && Date.now() < until) await api.sleep(200);
+      },
+      500,
+    );
+  }
+
+  get #isIdle() {
+    return hasEnded(this.study) && this.#after >= this.study.revision;
+  }
+
+  /** A hidden tab lets go of its stream, since a browser has only six connections to a server. */
+  async #listen(signal) {
+    if (this.#isIdle) return;
+    const query = new URLSearchParams({ after: this.#after, session_key: api.sessionKey() });
+    const source = new EventSource(`v1/${this.path}/events?${query}`);
+    source.addEventListener("trial", (event) => this.#setTrial(JSON.parse(event.data)));
+    source.addEventListener("study", (event) => {
+      const study = JSON.parse(event.data);
+      this.#after = study.revision;
+      if (study.revision >= this.study.revision) this.study = study;
+      this.dispatchEvent(new Event("change"));
+    });
+    const listening = new AbortController();
+    await new Promise((stop) => {
+      source.onerror = stop;
+      signal.addEventListener("abort", stop, { signal: listening.signal });
+      document.addEventListener("visibilitychange", stop, { signal: listening.signal });
+    });
+    listening.abort();
+    source.close();
+  }
+
+  #setTrial({ params, started_at, ended_at, ...trial }) {
+    const seconds = (time) => time && Date.parse(time) / 1000;
+    const own = { params: new Map(Object.entries(params)), started: seconds(started_at), ended: seconds(ended_at) };
+    this.trials.set(trial.number, { ...trial, ...own });
+  }
+}

@@ -1,0 +1,92 @@
+// Which trials the plots and the table show.
+
+import { fill, h } from "../dom.js";
+import { count, plural, setting } from "../format.js";
+import { select } from "../forms.js";
+
+const STATES = ["waiting", "running", "paused", "complete", "pruned", "failed"];
+const COMPARISON = /^(.+?)(<=|>=|<|>|=)(.+)$/;
+const OWN_FIELDS = { trial: "number", score: "value", epochs: "epochs", size: "parameter_count" };
+const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
+
+export class Filter {
+  #feed;
+  #onChange;
+  #brushes = new Map();
+  #state = select([["", "Any state"], ...STATES], { "aria-label": "Trial state" });
+  #text = h("input", {
+    type: "search",
+    "aria-label": "Filter trials",
+    placeholder: "Filter: a word, cell=gru or score>0.8",
+  });
+  #chips = h("span.chips");
+  #tally = h("span.muted");
+  #kept = null;
+
+  constructor(feed, onChange) {
+    this.#feed = feed;
+    this.#onChange = onChange;
+    const oninput = () => this.#changed();
+    this.element = h("div.filter", { oninput }, this.#text, this.#state, this.#chips, this.#tally);
+    feed.addEventListener("change", () => (this.#kept = null));
+  }
+
+  /** The trials that pass, by number. */
+  get trials() {
+    this.#kept ??= this.#apply();
+    return this.#kept;
+  }
+
+  /** Those of them that have a score, the best first. */
+  get ranked() {
+    return this.trials.filter((trial) => trial.value !== null).sort(this.#feed.byScore);
+  }
+
+  /** Keeps only the trials that pass `test`, in place of an earlier brush on the same axis. */
+  brush(axis, label, test) {
+    this.#brushes.set(axis, { label, test });
+    this.#changed();
+  }
+
+  #changed() {
+    const chip = ([axis, { label }]) => {
+      const onclick = () => {
+        this.#brushes.delete(axis);
+        this.#changed();
+        this.#text.focus();
+      };
+      return h("button.chip", { "aria-label": `Remove the filter ${label}`, onclick }, `${label} ✕`);
+    };
+    this.#chips.replaceChildren(...[...this.#brushes].map(chip));
+    this.#kept = null;
+    this.#onChange();
+  }
+
+  #apply() {
+    const state = this.#state.value;
+    const terms = this.#text.value.toLowerCase().replace(/\s*([<>=]+)\s*/g, "$1").split(/\s+/);
+    const tests = [
+      (trial) => !state || trial.state === state,
+      ...terms.filter(Boolean).map((term) => this.#testOf(term)),
+      ...[...this.#brushes.values()].map((brush) => brush.test),
+    ];
+    const { trials, omitted } = this.#feed;
+    const kept = [...trials.values()].filter((trial) => tests.every((test) => test(trial)));
+    const tally = (kept.length < trials.size ? `${count(kept.length)} of ` : "") + plural(trials.size, "trial");
+    fill(this.#tally, tally, omitted > 0 && ` (the best and the latest; ${count(omitted)} more are in the export)`);
+    return kept.sort((a, b) => a.number - b.number);
+  }
+
+  #testOf(term) {
+    const [, name, sign, wanted] = COMPARISON.exec(term) ?? [];
+    const key = this.#feed.axes.find((axis) => axis.key.toLowerCase() === name)?.key;
+    if (!key && !Object.hasOwn(OWN_FIELDS, name)) {
+      const has = (text) => typeof text === "string" && text.toLowerCase().includes(term);
+      return (trial) => [trial.state, trial.reason, ...trial.params.values()].some(has) || `${trial.number}` === term;
+    }
+    const valueOf = (trial) => (key ? trial.params.get(key) : trial[OWN_FIELDS[name]]);
+    const bound = wanted.endsWith("%") ? wanted.slice(0, -1) / 100 : Number(wanted);
+    if (sign === "=") return (trial) => valueOf(trial) === bound || setting(valueOf(trial)).toLowerCase() === wanted;
+    return (trial) => typeof valueOf(trial) === "number" && ORDERS[sign](valueOf(trial), bound);
+  }
+}

@@ -1,0 +1,159 @@
+// A study's page: the answer first, then the search, the model and the data.
+
+import * as api from "../api.js";
+import { badge, bars, facts, fill, h, notice } from "../dom.js";
+import { count, moment, percent } from "../format.js";
+import { missingWorkers } from "../pages/workers.js";
+import { curvesPanel } from "../plots/curves.js";
+import { parallelPanel } from "../plots/parallel.js";
+import { historyPanel, sizePanel, slicesPanel, timelinePanel } from "../plots/scatters.js";
+import { answerCard, comparisonTable } from "./answer.js";
+import { Feed } from "./feed.js";
+import { Filter } from "./filter.js";
+import { mistakesPanel } from "./mistakes.js";
+import { Panel } from "./panel.js";
+import { predictionCard } from "./prediction.js";
+import { progressBar, progressText, timeLeft, titleOf } from "./progress.js";
+import { steering } from "./steering.js";
+import { showTrial, trialTable } from "./trials.js";
+
+export async function studyPage({ root, user, signal, id }) {
+  const overview = api.get(`studies/${id}/overview`);
+  overview.catch(() => {}); // the study's own request tells of the fault first
+  const feed = new Feed(await api.get(`studies/${id}`));
+  if (signal.aborted) return;
+  document.title = `${titleOf(feed.study)} · gatetune`;
+
+  const top = [heading(feed, user), answerCard(feed)];
+  const refresh = (parts, options) => parts.forEach((part) => part.refresh(options));
+  root.append(...top.map((part) => part.element));
+  refresh(top);
+
+  feed.setOverview(await overview);
+  const filter = new Filter(feed, () => refresh(search, { now: true }));
+  const search = searchPanels({ feed, filter, open: (number) => showTrial(feed, number) });
+  const compared = feed.study.resolved.compare === null ? [] : [comparisonPanel(feed)];
+  const model = feed.study.task === "external" ? [] : modelPanels(feed);
+  const setup = setupPanels(feed);
+  const sections = [
+    section("Search", search, filter.element),
+    model.length > 0 && section("Model", model),
+    section("Setup", setup),
+  ].filter(Boolean);
+  root.append(...compared.map((panel) => panel.element), shortcuts(sections, search.at(-1)), ...sections);
+
+  const refreshAll = () => refresh([...top, ...compared, ...search, ...model, ...setup]);
+  feed.addEventListener("change", refreshAll);
+  refreshAll();
+  const checkWorkers = async () => fill(top[0].warning, await missingWorkers([feed.study]));
+  await Promise.all([feed.follow(signal), api.repeat(signal, checkWorkers)]);
+}
+
+function heading(feed, user) {
+  const [title, status, warning] = [h("div"), h("div.status"), h("div")];
+  const buttons = steering(feed, user);
+  function refresh() {
+    const { study } = feed;
+    const left = timeLeft(study);
+    const about = [study.task, `${study.direction}s ${study.objective}`, study.owner, moment(study.created_at), study.id];
+    fill(title, h("h1", titleOf(study), " ", badge(study.state)), h("small", about.join(" · ")));
+    fill(status, progressBar(study), h("small", progressText(study), left && ` · about ${left} left`), advice(study));
+    buttons.refresh();
+  }
+  return { element: h("div", h("header.title", title, buttons.element), status, warning), warning, refresh };
+}
+
+/** What to do about a study that is not going on by itself. */
+function advice(study) {
+  const again = h("a", { href: "#/new" }, "start a new study");
+  if (study.state === "failed") {
+    const next = ["The table of trials says why each ended. Mend the cause, then ", again, "."];
+    return notice("danger", "The study failed.", h("span.verbatim", study.error), next);
+  }
+  if (study.state === "cancelled") {
+    const next = ["To go on from its best trials, ", again, " with ", h("code", `start_from: ${study.id}`), "."];
+    return notice("plain", "The study was cancelled.", study.best ? next : ["It has no score; ", again, "."]);
+  }
+  if (study.state === "paused") {
+    return notice("plain", "The study is paused.", study.error && h("span.verbatim", study.error), "Its clock is stopped, and its trials keep their epochs until it is resumed.");
+  }
+  if (study.state === "queued" && study.task === "external") {
+    const ask = h("code", `POST /v1/studies/${study.id}/trials`);
+    return notice("warning", "Waiting for your code.", "Have it ask for a trial, with the Python client or ", ask, ".");
+  }
+  return null;
+}
+
+function section(title, parts, ...before) {
+  const grid = h("div.grid", parts.map((part) => part.element));
+  return h("section.part", { "aria-label": title }, h("h2", title), before, grid);
+}
+
+function shortcuts([first, ...others], trials) {
+  const jump = (target) => {
+    const onclick = () => {
+      target.tabIndex = -1;
+      target.focus({ preventScroll: true });
+      target.scrollIntoView();
+    };
+    return h("button.link", { onclick }, target.ariaLabel);
+  };
+  return h("nav.shortcuts", { "aria-label": "On this page" }, "Go to", [first, trials.element, ...others].map(jump));
+}
+
+function searchPanels(view) {
+  const { feed, filter } = view;
+  const hasKeys = feed.axes.length > 0;
+  return [
+    historyPanel(view),
+    curvesPanel(view),
+    hasKeys && parallelPanel(view),
+    hasKeys && slicesPanel(view),
+    hasKeys && importancePanel(feed),
+    feed.study.task !== "external" && sizePanel(view),
+    timelinePanel(view),
+    trialTable(feed, filter),
+  ].filter(Boolean);
+}
+
+function importancePanel(feed) {
+  let known = { settled: null };
+  return new Panel("Importance", async (panel) => {
+    const { complete, pruned, failed, paused } = feed.study.progress.trials;
+    const settled = complete + pruned + failed + paused;
+    // It reads every trial, so a running study gets a new one only for a tenth more of them.
+    const enough = feed.study.state === "running" ? known.settled / 10 : 0;
+    if (known.settled === null || Math.abs(settled - known.settled) > enough) {
+      known = { settled, ...(await api.get(`${feed.path}/importance`)) };
+    }
+    const shares = Object.entries(known.importance).sort((a, b) => b[1] - a[1]);
+    if (!shares.length) return panel.say("This appears once two trials differ in their score.");
+    fill(panel.body, bars(shares.slice(0, 12), percent));
+    panel.note("How much each key sets the best quarter of all trials apart, whatever the filter.");
+  });
+}
+
+function comparisonPanel(feed) {
+  return new Panel("Comparison", (panel) => {
+    fill(panel.body, comparisonTable(feed));
+    panel.note("Each value has a search of its own, with as many trials.", feed.study.result && "± is the deviation over seeds.");
+  });
+}
+
+function modelPanels(feed) {
+  const prediction = predictionCard(feed);
+  return [mistakesPanel(feed, prediction.suggest), prediction];
+}
+
+function setupPanels(feed) {
+  const data = new Panel("How the data was read", (panel) => {
+    const { examples, classes, notes } = feed.study.data;
+    const sizes = ["train", "validation", "test"].map((split) => [split, count(examples[split])]);
+    const all = classes ? [...sizes, ["classes", count(classes.length)]] : sizes;
+    fill(panel.body, facts(all), h("ul.notes", notes.map((note) => h("li", note))));
+  });
+  const definition = new Panel("Definition", (panel) => {
+    fill(panel.body, h("pre", { tabindex: 0 }, JSON.stringify(feed.study.definition, null, 2)));
+  });
+  return feed.study.data ? [data, definition] : [definition];
+}

@@ -1,0 +1,78 @@
+// A box to try the model on a typed input, or on a file.
+
+import * as api from "../api.js";
+import { bars, h, table } from "../dom.js";
+import { count, number, percent } from "../format.js";
+import { attempt, field, form } from "../forms.js";
+import { NO_MODEL, token } from "./mistakes.js";
+
+const SHOWN_PREDICTIONS = 5;
+const SHOWN_CHANCES = 6;
+
+const HINTS = {
+  tokens: "A text, as in the training file.",
+  values: "JSON: a list of numbers, or a list of steps with a number for each channel.",
+  items: "JSON: a list of steps, each a list of items.",
+  forecast: "JSON: the latest rows of a series, each an object with the file's columns. A file is easier.",
+};
+
+export function predictionCard(feed) {
+  const { task, resolved } = feed.study;
+  const kind = task === "forecast" ? task : resolved.problem.input;
+  const input = h("textarea", { rows: 3, required: true, spellcheck: "false" });
+  const file = h("input", { type: "file", onchange: () => file.files.length && attempt(box, predictFile) });
+  const output = h("div.predictions", { "aria-live": "polite" });
+
+  /** Whatever the server refuses, the cause is in this field. */
+  async function predict(key, request) {
+    output.replaceChildren();
+    const { predictions } = await request().catch((error) => {
+      throw Object.assign(error, { field: key });
+    });
+    const more = predictions.length > SHOWN_PREDICTIONS && `The first ${SHOWN_PREDICTIONS} of ${count(predictions.length)}.`;
+    output.append(...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))), h("small", more));
+  }
+
+  const predictText = () =>
+    predict("inputs", async () => {
+      const inputs = [kind === "tokens" ? input.value : JSON.parse(input.value)];
+      return api.post(`${feed.path}/predict`, { inputs });
+    });
+  const predictFile = () => predict("file", () => api.post(`${feed.path}/predict-file`, api.formWith(file.files[0])));
+
+  const box = form(
+    predictText,
+    field("inputs", "Input", input, HINTS[kind]),
+    h("button.primary", "Predict"),
+    field("file", "Or a file like the training file", file),
+  );
+  const [waiting, content] = [h("p.placeholder", NO_MODEL), h("div.grid", box, output)];
+  const title = "Try a prediction";
+  return {
+    element: h("section.card.wide", { "aria-label": title }, h("header", h("h3", title)), waiting, content),
+    refresh() {
+      content.hidden = !feed.study.best;
+      waiting.hidden = !content.hidden;
+    },
+    suggest(example) {
+      if (example === null || input.value || input === document.activeElement) return;
+      input.value = typeof example === "string" ? example : JSON.stringify(example);
+    },
+  };
+}
+
+function show(prediction) {
+  const chances = (pairs) => bars(pairs.sort((a, b) => b[1] - a[1]).slice(0, SHOWN_CHANCES), percent);
+  if (prediction.probabilities) return [h("h4", prediction.label), chances(Object.entries(prediction.probabilities))];
+  if (prediction.continuations) {
+    const pairs = prediction.continuations.map((each) => [token(each.token ?? each.item), each.probability]);
+    return [h("h4", "What comes next"), chances(pairs)];
+  }
+  if (prediction.tags) {
+    return h("p.tagged", prediction.tokens.map((word, place) => h("span", word, h("small", prediction.tags[place]))));
+  }
+  if (!prediction.times) return h("h4", number(prediction.value, 6));
+  const target = (title, slot) => ({ title, numeric: true, cell: (step) => number([prediction.values[step]].flat()[slot], 6) });
+  const columns = [{ title: "Time", cell: (step) => prediction.times[step] }, ...(prediction.targets ?? ["Forecast"]).map(target)];
+  return [prediction.series && h("h4", prediction.series), table("Forecast", columns, [...prediction.times.keys()])];
+}

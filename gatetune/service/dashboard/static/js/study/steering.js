@@ -1,0 +1,66 @@
+// The buttons that pause, resume, extend, cancel and delete a study.
+
+import * as api from "../api.js";
+import { dialog, fill, h } from "../dom.js";
+import { duration, plural } from "../format.js";
+import { attempt, errorLine, field, form, numberIn, numberInput } from "../forms.js";
+import { hasEnded, trialCount } from "./progress.js";
+
+export function steering(feed, user) {
+  const buttons = h("div.buttons");
+  const element = h("div.steering", buttons, errorLine());
+  const tell = async (action) => feed.setStudy(await api.post(`${feed.path}/${action}`));
+  const button = (name, text, onclick) => h("button", { name, onclick }, text);
+
+  const cancel = () =>
+    ask("Cancel this study?", "Its trials and its best model so far are kept, but it cannot be resumed.", "Cancel the study", () => tell("cancel"));
+  const remove = () =>
+    ask("Delete this study?", "Its trials and its model are deleted for good.", "Delete the study", async () => {
+      await api.remove(feed.path);
+      location.hash = "#/";
+    });
+
+  function refresh() {
+    const { study } = feed;
+    if (user.role !== "admin" && !(user.role === "user" && user.name === study.owner)) return;
+    const [text, action] = study.state === "paused" ? ["Resume", "resume"] : ["Pause", "pause"];
+    fill(
+      buttons,
+      !hasEnded(study) && button("pause", text, () => attempt(element, () => tell(action))),
+      !["cancelled", "failed"].includes(study.state) && button("extend", "Extend", () => extend(feed)),
+      hasEnded(study) ? button("end", "Delete", remove) : button("end", "Cancel", cancel),
+    );
+  }
+  return { element, refresh };
+}
+
+function ask(title, consequence, label, action) {
+  const submit = async () => {
+    await action();
+    box.close();
+  };
+  const keep = h("button", { type: "button", autofocus: true, onclick: () => box.close() }, "Keep it");
+  const box = dialog(title, form(submit, h("p", consequence), h("div.buttons", h("button.danger", label), keep)));
+}
+
+function extend(feed) {
+  const { study } = feed;
+  const trials = numberInput({ value: study.budget.trials, autofocus: true });
+  const seconds = numberInput({ value: study.budget.seconds });
+  const submit = async () => {
+    const budget = { trials: numberIn(trials) ?? null, seconds: numberIn(seconds) ?? null };
+    feed.setStudy(await api.patch(feed.path, { budget }));
+    box.close();
+  };
+  const reopens = "This reopens the search, and the model is replaced. Download it first if you want to keep it.";
+  const box = dialog(
+    "Extend the budget",
+    form(
+      submit,
+      h("p", "The study ends at whichever total comes first. Leave one empty for no limit. ", study.result && reopens),
+      field("budget.trials", "Trials in all", trials, `${plural(trialCount(study), "trial")} so far`),
+      field("budget.seconds", "Seconds in all", seconds, `${duration(study.progress.seconds)} so far`),
+      h("button.primary", "Set the budget"),
+    ),
+  );
+}
