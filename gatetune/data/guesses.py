@@ -10,16 +10,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gatetune.data.columns import (
+from gatetune.data.examples.columns import (
     TARGET_NAME,
     choose_columns,
     find_all,
     free_columns,
     repeats_values,
 )
+from gatetune.data.inputs.sentences import could_be_tags
 from gatetune.data.readers import Column, Table, find_time_columns, kind_of, to_lists, to_numbers
-from gatetune.data.readers.lists import nesting_of
-from gatetune.data.sentences import could_be_tags
+from gatetune.data.readers.cells.lists import nesting_of
 from gatetune.errors import InputError
 
 Keys = dict[str, Any]

@@ -11,8 +11,8 @@ from gatetune.data.readers import (
     Source,
     Table,
     format_of,
+    format_of_lines,
     kind_of,
-    layout_of_lines,
     read_table,
     read_text,
 )
@@ -33,7 +33,7 @@ def preview(source: Source, data: DataSpec | None = None) -> Preview:
     stated = data.model_dump(include=set(READING_KEYS), exclude_none=True) if data else {}
     data = DataSpec(train=source.name, **stated)
     named = format_of(source, data)
-    if layout := layout_of_lines(source, data):
+    if layout := format_of_lines(source, data):
         stated = stated if layout == named else stated | {"format": layout}
     elif named in (None, "text") and not data.delimiter:
         # Prose has commas too, so a table has to prove itself.

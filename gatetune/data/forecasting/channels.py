@@ -7,16 +7,16 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from gatetune.data.columns import ColumnKey
+from gatetune.data.examples.columns import ColumnKey
+from gatetune.data.examples.labels import caseless, recoded
 from gatetune.data.forecasting.columns import holds_amounts
 from gatetune.data.forecasting.patterns import Past
 from gatetune.data.forecasting.timeline import Timeline
 from gatetune.data.forecasting.windows import Stretch
-from gatetune.data.labels import caseless, recoded
+from gatetune.data.inputs.scaling import Scaler, fill_forward
 from gatetune.data.ragged import blocks
 from gatetune.data.readers import Column, Labels, Table, kind_of, to_labels, to_numbers
 from gatetune.data.request import Request
-from gatetune.data.scaling import Scaler, fill_forward
 from gatetune.errors import InputError
 from gatetune.scores import Array
 from gatetune.spec.fields import quoted

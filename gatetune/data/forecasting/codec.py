@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from gatetune.data.codec import Codec, Prediction, as_table, with_nulls
-from gatetune.data.columns import ColumnKey, listed
+from gatetune.data.examples.columns import ColumnKey
+from gatetune.data.examples.labels import folded_label
 from gatetune.data.forecasting.channels import Channels
 from gatetune.data.forecasting.clock import Clock
 from gatetune.data.forecasting.histories import by_series, is_row, records_of
-from gatetune.data.forecasting.reading import Index
+from gatetune.data.forecasting.index import Index
 from gatetune.data.forecasting.timeline import Timeline
-from gatetune.data.labels import folded_label
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, Table, read_table, to_numbers
+from gatetune.data.wording import listed
 from gatetune.errors import InputError
 from gatetune.ragged import owners_of, ranges
 from gatetune.scores import Array

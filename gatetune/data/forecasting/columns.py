@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from gatetune.data.columns import counts_rows, given_columns, names_of, undecided
-from gatetune.data.forecasting.reading import Index
+from gatetune.data.examples.columns import counts_rows, given_columns, names_of, undecided
+from gatetune.data.forecasting.index import Index
 from gatetune.data.forecasting.timeline import Timeline
 from gatetune.data.readers import Column, Table, kind_of, to_numbers
 from gatetune.data.request import Request

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gatetune.data.codec import expected, field_of
-from gatetune.data.columns import ColumnKey, listed
+from gatetune.data.examples.columns import ColumnKey
+from gatetune.data.wording import listed
 from gatetune.errors import InputError
 
 _SEQUENCES = (list, tuple, np.ndarray)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gatetune.data.scaling import fill_forward
+from gatetune.data.inputs.scaling import fill_forward
 from gatetune.ragged import offsets_of, owners_of, ranges
 from gatetune.scores import Array
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from gatetune.config import SPLITS, Split
 from gatetune.data import limits
+from gatetune.data.examples.layout import Ranges
+from gatetune.data.examples.splits import cut_points
 from gatetune.data.forecasting.timeline import Refusal, Timeline
-from gatetune.data.layout import Ranges
 from gatetune.data.prepared import Baseline
 from gatetune.data.request import Request
-from gatetune.data.splits import cut_points
 from gatetune.errors import InputError
 from gatetune.ragged import offsets_of, owners_of, ranges
 from gatetune.scores import Array, Outcomes, score

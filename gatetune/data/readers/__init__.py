@@ -4,16 +4,16 @@ Every file of examples becomes a `Table`. The `to_*` functions then read its col
 of value, and refuse the first cell that is not, naming its line.
 """
 
-from gatetune.data.readers.formats import format_of, layout_of_lines, read_sentences, read_table
-from gatetune.data.readers.json_lines import table_from_records
-from gatetune.data.readers.kinds import find_time_columns, kind_of
-from gatetune.data.readers.labels import Labels, to_labels
-from gatetune.data.readers.lists import Lists, Series, to_lists, to_series
-from gatetune.data.readers.numbers import to_numbers
+from gatetune.data.readers.cells.kinds import find_time_columns, kind_of
+from gatetune.data.readers.cells.labels import Labels, to_labels
+from gatetune.data.readers.cells.lists import Lists, Series, to_lists, to_series
+from gatetune.data.readers.cells.numbers import to_numbers
+from gatetune.data.readers.cells.times import Times, to_times
+from gatetune.data.readers.formats import format_of, format_of_lines, read_sentences, read_table
+from gatetune.data.readers.formats.json_lines import table_from_records
 from gatetune.data.readers.source import Source
 from gatetune.data.readers.table import Column, Table
 from gatetune.data.readers.text import Text, read_lines, read_text
-from gatetune.data.readers.times import Times, to_times
 from gatetune.data.readers.vectors import Vectors, read_vectors
 
 __all__ = [
@@ -28,8 +28,8 @@ __all__ = [
     "Vectors",
     "find_time_columns",
     "format_of",
+    "format_of_lines",
     "kind_of",
-    "layout_of_lines",
     "read_lines",
     "read_sentences",
     "read_table",

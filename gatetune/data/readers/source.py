@@ -42,15 +42,6 @@ class Notes(list[str]):
             self.append(note)
 
 
-def excerpt(text: str) -> str:
-    """A user's text for a message: quoted, short, and free of control characters."""
-    return repr(text if len(text) <= 40 else text[:39] + "…")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def check_unpacked(source: Source, size: int, limit: int | None = None) -> None:
     limit = limit or limits.UNPACKED_BYTES
     if size > limit:

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gatetune.data import limits
-from gatetune.data.readers.source import Notes, Source, excerpt
+from gatetune.data.readers.source import Notes, Source
+from gatetune.data.wording import listed
 from gatetune.errors import InputError
 from gatetune.spec.definition import DataSpec
+from gatetune.spec.fields import quoted
 
 _SAMPLE_ROWS = 1000
 _PIECE_BYTES = 1 << 20
@@ -69,7 +71,7 @@ class Column:
     @property
     def label(self) -> str:
         """How messages speak of the column."""
-        return f"column {excerpt(self.title)}" if self.title else self.name
+        return f"column {quoted(self.title)}" if self.title else self.name
 
     def texts(self) -> pa.ChunkedArray:
         """The cells as text, where an empty text is an empty cell. A list's items are joined."""
@@ -129,7 +131,7 @@ class Table:
         if len(found) > 1:
             raise self.source.error(
                 f"columns {found[0].position} and {found[1].position} are both called "
-                f"{excerpt(name)}. Rename one, or give its position",
+                f"{quoted(name)}. Rename one, or give its position",
                 field=field,
             )
         return found[0] if found else None
@@ -158,13 +160,12 @@ class Table:
     def _absence(self, key: str | int) -> str:
         if isinstance(key, int):
             return f"has no column at position {key}. The last is {self.columns[-1].position}"
-        message = f"has no column {excerpt(key)}."
+        message = f"has no column {quoted(key)}."
         if not self.has_header:
             return f"{message} No header was found: give a position from 0, or set data.header"
         if nearest := difflib.get_close_matches(key, self.names, n=1):
-            return f"{message} Did you mean {excerpt(nearest[0])}?"
-        more = ", …" if len(self.names) > 12 else ""
-        return f"{message} Its columns are {', '.join(map(excerpt, self.names[:12]))}{more}"
+            return f"{message} Did you mean {quoted(nearest[0])}?"
+        return f"{message} Its columns are {listed(self.names)}"
 
 
 def named_columns(origin: Origin, columns: dict[str, pa.ChunkedArray]) -> Table:

@@ -9,16 +9,10 @@ from io import TextIOWrapper
 from itertools import chain, filterfalse
 
 from gatetune.data import limits
-from gatetune.data.readers.source import (
-    BLOCK_BYTES,
-    Notes,
-    Source,
-    check_file,
-    excerpt,
-    open_bytes,
-)
+from gatetune.data.readers.source import BLOCK_BYTES, Notes, Source, check_file, open_bytes
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.encoding import WESTERN, encoding_of
+from gatetune.spec.fields import quoted
 
 _SAMPLE_BYTES = 1 << 12
 _BYTE_ORDER_MARK = "\ufeff"
@@ -63,7 +57,7 @@ def find_encoding(source: Source, data: DataSpec, notes: Notes) -> str:
         words = re.split(r"[ ,;\t\r\n]", sample.decode(WESTERN))
         word = next((word for word in words if not word.isascii()), words[0])
         notes.add(
-            f"read as Windows-1252, which gives {excerpt(word)}. "
+            f"read as Windows-1252, which gives {quoted(word)}. "
             "If that is wrong, set data.encoding."
         )
     return encoding
@@ -85,7 +79,7 @@ def open_text(source: Source, encoding: str, errors: str = "strict") -> Iterator
             file = TextIOWrapper(raw, encoding, errors)
         except LookupError as error:
             raise source.error(
-                f"{excerpt(encoding)} is not a known encoding", field="data.encoding"
+                f"{quoted(encoding)} is not a known encoding", field="data.encoding"
             ) from error
         try:
             with file:

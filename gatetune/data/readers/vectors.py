@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatetune.data import limits
-from gatetune.data.readers.source import Notes, Source, check_file, counted, excerpt
+from gatetune.data.readers.source import Notes, Source, check_file
 from gatetune.data.readers.text import lines_of, open_text
+from gatetune.data.wording import counted
+from gatetune.spec.fields import quoted
 
 _FIELD = "data.embeddings"
 
@@ -79,7 +81,7 @@ def _vector(source: Source, number: int, line: str, size: int) -> NDArray[np.flo
     elif len(fields) == size and (vector := _floats(fields)) is not None:
         return vector
     raise source.error(
-        f"{excerpt(word)} needs {counted(size, 'finite number')} after it. "
+        f"{quoted(word)} needs {counted(size, 'finite number')} after it. "
         "Vectors are read as text, not in word2vec's binary format",
         number,
         _FIELD,

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from gatetune.data.baselines import constant_guess, scored
 from gatetune.data.codec import Prediction, log_softmax
-from gatetune.data.columns import choose_columns, repeats_values
-from gatetune.data.labels import checked_labels, number_classes, read_labels
-from gatetune.data.layout import SAMPLES, Layout
+from gatetune.data.examples.baselines import constant_guess, scored
+from gatetune.data.examples.columns import choose_columns, repeats_values
+from gatetune.data.examples.labels import checked_labels, number_classes, read_labels
+from gatetune.data.examples.layout import SAMPLES, Layout
+from gatetune.data.examples.rows import Rows
+from gatetune.data.inputs.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import read_table
 from gatetune.data.request import Request, release
-from gatetune.data.rows import Rows
-from gatetune.data.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.scores import Array
 
 

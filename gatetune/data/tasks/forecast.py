@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gatetune.config import SPLITS, Split
-from gatetune.data.columns import names_of
+from gatetune.data.examples.columns import names_of
+from gatetune.data.examples.labels import settled_case
+from gatetune.data.examples.layout import Layout, Steps
+from gatetune.data.examples.rows import files_of
 from gatetune.data.forecasting.channels import Channels
 from gatetune.data.forecasting.codec import ForecastCodec
 from gatetune.data.forecasting.columns import choose_columns
-from gatetune.data.forecasting.reading import Index, locate
+from gatetune.data.forecasting.index import Index, locate
 from gatetune.data.forecasting.timeline import Timeline
 from gatetune.data.forecasting.windows import (
     NaiveForecasts,
@@ -20,12 +23,9 @@ from gatetune.data.forecasting.windows import (
     stretches_of,
     too_short,
 )
-from gatetune.data.labels import settled_case
-from gatetune.data.layout import Layout, Steps
 from gatetune.data.prepared import Prepared
 from gatetune.data.readers import kind_of, read_table, to_numbers
 from gatetune.data.request import Request, Tables, release
-from gatetune.data.rows import files_of
 from gatetune.errors import InputError
 from gatetune.scores import Array
 

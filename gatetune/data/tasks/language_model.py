@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from gatetune.config import SPLITS, Split
 from gatetune.data import limits
-from gatetune.data.baselines import constant_guess, scored
 from gatetune.data.codec import (
     Codec,
     Prediction,
@@ -21,14 +20,15 @@ from gatetune.data.codec import (
     strings,
     unwrapped,
 )
-from gatetune.data.layout import Layout, Ranges
+from gatetune.data.examples.baselines import constant_guess, scored
+from gatetune.data.examples.layout import Layout, Ranges
+from gatetune.data.examples.splits import cut_points
+from gatetune.data.inputs.tokens import Tokenizer, Tokens
+from gatetune.data.inputs.vocabulary import Vocabulary, learn_words
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, format_of, read_lines, read_text
 from gatetune.data.request import Request
-from gatetune.data.splits import cut_points
-from gatetune.data.tokens import Tokenizer, Tokens
-from gatetune.data.vocabulary import Vocabulary, learn_words
 from gatetune.errors import InputError
 from gatetune.ragged import offsets_of
 from gatetune.scores import Array

@@ -8,17 +8,17 @@ import numpy as np
 
 from gatetune.config import Split
 from gatetune.data import limits
-from gatetune.data.baselines import scored
-from gatetune.data.baskets import Baskets
 from gatetune.data.codec import Codec, Prediction, likeliest, mean_losses, unwrapped
-from gatetune.data.columns import ColumnKey, find_inputs, given_columns, undecided
-from gatetune.data.layout import SAMPLES, Layout, Steps
+from gatetune.data.examples.baselines import scored
+from gatetune.data.examples.columns import ColumnKey, find_inputs, given_columns, undecided
+from gatetune.data.examples.layout import SAMPLES, Layout, Steps
+from gatetune.data.examples.rows import Rows, steps_of
+from gatetune.data.inputs.baskets import Baskets
+from gatetune.data.inputs.vocabulary import Vocabulary, learn_words
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, Table, kind_of, read_table
 from gatetune.data.request import Request, release
-from gatetune.data.rows import Rows, steps_of
-from gatetune.data.vocabulary import Vocabulary, learn_words
 from gatetune.errors import InputError
 from gatetune.ragged import offsets_of, owners_of
 from gatetune.scores import Array, Outcomes

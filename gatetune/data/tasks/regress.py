@@ -3,17 +3,17 @@
 import numpy as np
 
 from gatetune.config import Split
-from gatetune.data.baselines import scored
 from gatetune.data.codec import Prediction
-from gatetune.data.columns import choose_columns, counts_rows
-from gatetune.data.layout import SAMPLES, Layout
+from gatetune.data.examples.baselines import scored
+from gatetune.data.examples.columns import choose_columns, counts_rows
+from gatetune.data.examples.layout import SAMPLES, Layout
+from gatetune.data.examples.rows import Rows
+from gatetune.data.inputs.scaling import Scaler
+from gatetune.data.inputs.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import kind_of, read_table, to_numbers
 from gatetune.data.request import Request, release
-from gatetune.data.rows import Rows
-from gatetune.data.scaling import Scaler
-from gatetune.data.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.errors import InputError
 from gatetune.scores import Array, Outcomes
 

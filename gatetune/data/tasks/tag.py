@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gatetune.data.baselines import TagCounts, scored
 from gatetune.data.codec import Codec, Prediction, expected, strings, unwrapped
-from gatetune.data.columns import ColumnKey, choose_columns, find_inputs
-from gatetune.data.labels import checked_labels, number_classes, span_arrays
-from gatetune.data.layout import SAMPLES, Layout
+from gatetune.data.examples.baselines import TagCounts, scored
+from gatetune.data.examples.columns import ColumnKey, choose_columns, find_inputs
+from gatetune.data.examples.labels import checked_labels, number_classes, span_arrays
+from gatetune.data.examples.layout import SAMPLES, Layout
+from gatetune.data.examples.rows import Rows, steps_of
+from gatetune.data.inputs.sentences import could_be_tags, read_tagged
+from gatetune.data.inputs.spelling import Speller
+from gatetune.data.inputs.tokens import Tokens
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch, check_lengths, fingerprints
 from gatetune.data.readers import Source, format_of, read_sentences, read_text, to_lists
 from gatetune.data.request import Request, release
-from gatetune.data.rows import Rows, steps_of
-from gatetune.data.sentences import could_be_tags, read_tagged
-from gatetune.data.spelling import Speller
-from gatetune.data.tokens import Tokens
 from gatetune.errors import InputError
 from gatetune.ragged import offsets_of, ranges
 from gatetune.scores import Array

@@ -1,0 +1,179 @@
+"""Which columns are the input and which the target, where the study does not say."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from gatetune.data.readers import Column, Table, kind_of, to_numbers
+from gatetune.data.wording import listed
+from gatetune.errors import InputError
+from gatetune.scores import Array
+from gatetune.spec.definition import DataSpec
+from gatetune.spec.fields import quoted
+
+TARGET_NAME = re.compile(r"labels?|targets?|class|y|tags?", re.IGNORECASE)
+_INPUT_NAME = re.compile(r"text|inputs?|tokens|words|x", re.IGNORECASE)
+_ID_NAME = re.compile(r"(?i:(.*[_ .-])?(id|idx|index)|#|unnamed: 0.*)|[Nn][or]\.?|.*[a-z]I[dD]")
+_NUMBERED = re.compile(r"\d")
+_FEWEST_STEPS = 4
+_SAMPLE_ROWS = 5000
+
+
+class ColumnKey(BaseModel):
+    """A column of the training file, to be found again in other files."""
+
+    name: str
+    position: int
+    named: bool
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        return cls(name=column.name, position=column.position, named=column.named)
+
+    def find(self, table: Table, field: str) -> Column:
+        # Rows to predict for call an unnamed column by its place in training, not by their own.
+        by_name = table.has_header and (self.named or table.find(self.name, field))
+        return table.column(self.name if by_name else self.position, field)
+
+
+def keys_of(columns: Iterable[Column]) -> list[ColumnKey]:
+    return [ColumnKey.of(column) for column in columns]
+
+
+def find_all(keys: Iterable[ColumnKey], table: Table, field: str) -> list[Column]:
+    return [key.find(table, field) for key in keys]
+
+
+def find_inputs(keys: Sequence[ColumnKey], table: Table) -> list[Column]:
+    """The input columns of a file to predict for, which need not have the target's column."""
+    if len(table.columns) == len(keys) and not (table.has_header and keys[0].named):
+        return table.columns
+    return find_all(keys, table, "data.input")
+
+
+def given_columns(table: Table, data: DataSpec, key: str) -> list[Column]:
+    """The columns that a `data` key names."""
+    names = getattr(data, key) or ()
+    return list(dict.fromkeys(table.column(name, f"data.{key}") for name in names))
+
+
+def names_of(columns: Iterable[Column]) -> str:
+    return listed([column.name for column in columns])
+
+
+def undecided(table: Table, key: str, columns: Sequence[Column]) -> InputError:
+    return table.source.error(
+        f"set data.{key} to say which of the columns {names_of(columns or table.columns)} is the "
+        f"{key}, by name or by position from 0",
+        field=f"data.{key}",
+    )
+
+
+def choose_columns(
+    table: Table, data: DataSpec, could_be_target: Callable[[Column], bool]
+) -> tuple[list[ColumnKey], ColumnKey]:
+    """The input columns and the target column."""
+    inputs, groups = given_columns(table, data, "input"), given_columns(table, data, "group")
+    targets = given_columns(table, data, "target")
+    if len(targets) > 1:
+        raise InputError("this task predicts one column", "data.target")
+    if len(table.columns) < 2:
+        raise table.source.error(
+            f"has only the column {names_of(table.columns)}, but an input and a target are needed. "
+            "If it has both, name the character between them in data.delimiter",
+            field="data.train",
+        )
+    target = targets[0] if targets else table.default_target
+    if target is None:
+        free = free_columns(table, inputs + groups, needed=1 if inputs else 2)
+        target = _only_target(table, free, could_be_target)
+    if target in inputs:
+        raise InputError(f"{quoted(target.name)} is the target, and cannot be read", "data.input")
+    if not inputs:
+        inputs = [column for column in table.default_inputs if column not in (target, *groups)]
+        inputs = inputs or _only_inputs(table, free_columns(table, [target, *groups]))
+    if not (data.input and data.target):
+        table.notes.append(f"The input is {names_of(inputs)}; the target is {names_of([target])}.")
+    return keys_of(inputs), ColumnKey.of(target)
+
+
+def repeats_values(column: Column) -> bool:
+    """Whether a column has few enough values to hold classes."""
+    if kind_of(column) in ("series", "list"):
+        return False
+    sample = column.texts()[:_SAMPLE_ROWS]
+    return bool(pc.count_distinct(sample).as_py() <= max(len(sample) / 2, 2))
+
+
+def counts_rows(values: Array) -> bool:
+    """Whether the numbers are consecutive integers, each once, in any order."""
+    if len(values) < 3 or np.ptp(values) != len(values) - 1 or values[0] % 1:
+        return False
+    return bool((np.diff(np.sort(values)) == 1).all())
+
+
+def free_columns(table: Table, taken: Sequence[Column], needed: int = 1) -> list[Column]:
+    """The other columns, without the empty ones and those that only number the rows."""
+    others = [column for column in table.columns if column not in taken]
+    filled = [c for c in others if kind_of(c) != "empty" or TARGET_NAME.fullmatch(c.name)]
+    if len(filled) < needed and (empty := [column for column in others if column not in filled]):
+        raise table.source.error(f"has nothing in {names_of(empty)}", field="data.train")
+    useful = [column for column in filled if not _identifies_rows(table, column)]
+    return useful if len(useful) >= needed else filled
+
+
+def _is_called_id(column: Column) -> bool:
+    return bool(_ID_NAME.fullmatch(column.name)) and kind_of(column) not in ("series", "list")
+
+
+def _identifies_rows(table: Table, column: Column) -> bool:
+    if table.has_header and not column.named:
+        return True
+    if _is_called_id(column) and not repeats_values(column):
+        return True
+    if column not in (table.columns[0], table.columns[-1]) or kind_of(column) != "number":
+        return False
+    return pc.all(pc.ascii_is_decimal(column.texts())).as_py() and counts_rows(to_numbers(column))
+
+
+def _only_target(table: Table, free: list[Column], fits: Callable[[Column], bool]) -> Column:
+    if len(free) == 1:
+        return free[0]
+    candidates = [column for column in free if TARGET_NAME.fullmatch(column.name)]
+    if len(candidates) != 1:
+        candidates = [c for c in free if not _INPUT_NAME.fullmatch(c.name)]
+    if len(candidates) != 1:
+        candidates = [column for column in candidates if fits(column)]
+    if len(candidates) != 1:
+        raise undecided(table, "target", candidates)
+    return candidates[0]
+
+
+def _only_inputs(table: Table, free: list[Column]) -> list[Column]:
+    ids = [column for column in free if _is_called_id(column)]
+    numbered = [c for c in free if _NUMBERED.search(c.name) and c not in ids]
+    # Beside t1, t2, ... a column such as "subject" is no step, and might give the target away.
+    are_steps = len(numbered) >= max(_FEWEST_STEPS, 0.75 * (len(free) - len(ids))) and all(
+        kind_of(c) == "number" or repeats_values(c) for c in set(free) - set(numbered)
+    )
+    inputs = numbered if are_steps else [column for column in free if column not in ids] or free
+    kinds = {kind_of(column) for column in inputs}
+    if len(inputs) != 1 and kinds not in ({"number"}, {"series"}):
+        raise undecided(table, "input", free)
+    if ids and kinds == {"number"} and not are_steps:
+        raise table.source.error(
+            f"rows share their {names_of(ids)}, so each may be one step of a series, and a row has "
+            "to be a whole series. Give each channel as a list in one cell or, if the columns "
+            f"{names_of(inputs)} are the steps, name them",
+            field="data.input",
+        )
+    if others := sorted(set(free) - set(inputs), key=lambda column: column.position):
+        table.notes.add(
+            f"{names_of(others)} is not read (data.input). If rows that share a value there "
+            "belong in one split, name it in data.group."
+        )
+    return inputs

@@ -1,0 +1,87 @@
+"""Each split's examples as ranges of rows: the layout that `Problem` describes."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gatetune.config import Problem, Split
+from gatetune.data.examples.splits import Splits
+from gatetune.ragged import offsets_of, owners_of, ranges
+from gatetune.scores import Array
+
+SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The encoded inputs of every split, with the arrays that go with them."""
+
+    kind: Literal["tokens", "values", "items"]
+    size: int
+    arrays: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Ranges:
+    starts: Array
+    lengths: Array
+    target_starts: Array
+
+    def step_targets(self) -> tuple[Array, Array]:
+        """For a target at every step: the example of each, and its row."""
+        return owners_of(self.lengths), ranges(self.target_starts, self.lengths)
+
+
+@dataclass(frozen=True)
+class Layout:
+    splits: dict[Split, Ranges]
+
+    @classmethod
+    def of_sequences(cls, lengths: Array, splits: Splits, *, per_step: bool = False) -> Self:
+        """Whole sequences, with one target each or one for each step."""
+        starts = offsets_of(lengths)
+        return cls(
+            {
+                split: Ranges(starts[rows], lengths[rows], starts[rows] if per_step else rows)
+                for split, rows in splits.items()
+            }
+        )
+
+    @classmethod
+    def of_next_steps(cls, lengths: Array, splits: Splits) -> Self:
+        """Sequences in which each step's target is the step after it."""
+        starts = offsets_of(lengths)
+        return cls(
+            {
+                split: Ranges(starts[rows], lengths[rows] - 1, starts[rows] + 1)
+                for split, rows in splits.items()
+            }
+        )
+
+    def __getitem__(self, split: Split) -> Ranges:
+        return self.splits[split]
+
+    @property
+    def counts(self) -> dict[Split, int]:
+        return {split: len(examples.starts) for split, examples in self.splits.items()}
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            f"{split}.{name}": np.ascontiguousarray(values, np.int64)
+            for split, examples in self.splits.items()
+            for name, values in vars(examples).items()
+        }
+
+    def problem(self, steps: Steps, **shape: Any) -> Problem:
+        """A `Problem` with the given fields, and those that follow from the inputs."""
+        vectors = steps.arrays.get("embeddings")
+        return Problem(
+            input=steps.kind,
+            input_size=steps.size,
+            pretrained_size=None if vectors is None else vectors.shape[1],
+            train_examples=len(self["train"].starts),
+            train_steps=int(self["train"].lengths.sum()),
+            longest=max(int(examples.lengths.max()) for examples in self.splits.values()),
+            **shape,
+        )

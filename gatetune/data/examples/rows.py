@@ -1,0 +1,87 @@
+"""The rows of a study's files, end to end, where each row is one example."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gatetune.config import SPLITS
+from gatetune.data.examples.columns import given_columns, keys_of
+from gatetune.data.examples.labels import caseless, read_labels
+from gatetune.data.examples.splits import Splits, split_examples
+from gatetune.data.ragged import first_occurrence
+from gatetune.data.request import Request, Tables
+from gatetune.scores import Array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What splitting needs to know, so that the tables can be let go of first."""
+
+    files: Array
+    usable: Array
+    groups: Array | None
+    notes: list[str]
+
+    @classmethod
+    def of(cls, request: Request, tables: Tables, faults: Mapping[str, Array]) -> Self:
+        """`faults` has, under its description, each mask of rows to leave out."""
+        return cls(
+            files_of(tables), _usable(tables, faults), _groups(request, tables), request.notes
+        )
+
+    def split(self, twins: Array, classes: Array | None = None) -> Splits:
+        """Each split's rows. `twins` is equal for rows that have the same input."""
+        kept = np.flatnonzero(self.usable)
+        splits = split_examples(
+            self.files[kept],
+            first_occurrence(twins[kept]),
+            self.notes,
+            classes=None if classes is None else classes[kept],
+            groups=None if self.groups is None else self.groups[kept],
+        )
+        return {split: kept[positions] for split, positions in splits.items()}
+
+
+def files_of(tables: Tables) -> Array:
+    """For each row, its file's position in `SPLITS`."""
+    numbers = np.array([SPLITS.index(split) for split in tables], np.int8)
+    return np.repeat(numbers, [len(table) for table in tables.values()])
+
+
+def steps_of(rows: Array, lengths: Array) -> Array:
+    """The mask of the steps that belong to these rows."""
+    mask = np.zeros(len(lengths), bool)
+    mask[rows] = True
+    return np.repeat(mask, lengths)
+
+
+def _usable(tables: Tables, faults: Mapping[str, Array]) -> Array:
+    usable = np.ones(sum(map(len, tables.values())), bool)
+    start = 0
+    for split, table in tables.items():
+        rows = slice(start, start := start + len(table))
+        for fault, mask in faults.items():
+            faulty = np.flatnonzero(mask[rows] & usable[rows])
+            usable[rows][faulty] = False
+            if not usable[rows].any():
+                raise table.source.error(f"no row is left without {fault}", field=f"data.{split}")
+            if len(faulty):
+                table.notes.append(
+                    f"{table.source.name}: left out {len(faulty):,} of {len(table):,} rows for "
+                    f"{fault}, the first on line {table.lines[faulty[0]]}."
+                )
+    return usable
+
+
+def _groups(request: Request, tables: Tables) -> Array | None:
+    """A number for each row's group. A row whose group is empty stands alone."""
+    keys = keys_of(given_columns(tables["train"], request.data, "group"))
+    if not keys:
+        return None
+    codes = np.stack(
+        [caseless(read_labels(tables, key, "data.group")).codes for key in keys], axis=1
+    )
+    groups = np.unique(codes, axis=0, return_inverse=True)[1].reshape(-1)
+    return np.where((codes < 0).all(axis=1), len(groups) + np.arange(len(groups)), groups)

@@ -1,0 +1,1 @@
+"""Texts, series and sets as the numbers that a network reads, in training and in prediction."""

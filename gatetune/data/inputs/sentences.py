@@ -1,0 +1,47 @@
+"""Columns of lists as tokens, and tokens paired with their tags."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gatetune.data.examples.columns import ColumnKey
+from gatetune.data.examples.labels import joined_labels
+from gatetune.data.inputs.tokens import Tokens
+from gatetune.data.readers import Column, Labels, Lists, to_labels, to_lists
+from gatetune.data.request import Tables
+from gatetune.ragged import owners_of
+
+_SAMPLE_TOKENS = 5000
+
+
+def tokens_of(parts: Sequence[Lists]) -> Tokens:
+    """The items of the lists end to end, in the sequences of the innermost level."""
+    nothing = np.empty(0, np.int64)
+    tokens = Tokens.gather((chunk, nothing) for part in parts for chunk in part.items.chunks)
+    return replace(tokens, lengths=np.concatenate([part.lengths[-1] for part in parts]))
+
+
+def could_be_tags(column: Column) -> bool:
+    """Whether a column's lists have far fewer different items than words would."""
+    head = replace(column, cells=column.cells[:_SAMPLE_TOKENS])
+    items = to_lists(head).items[:_SAMPLE_TOKENS]
+    return len(items) > len(head) / 2 and pc.count_distinct(items).as_py() <= len(items) ** 0.5
+
+
+def read_tagged(tables: Tables, words: ColumnKey, tags: ColumnKey) -> tuple[Tokens, Labels]:
+    """Every sentence's tokens, and the tag of each token."""
+    sentences, labels = [], []
+    for table in tables.values():
+        column = tags.find(table, "data.target")
+        tokens, found = to_lists(words.find(table, "data.input")), to_lists(column)
+        (lengths,), (counts,) = tokens.lengths, found.lengths
+        if len(uneven := np.flatnonzero(lengths != counts)):
+            row = int(uneven[0])
+            raise column.error(row, f"has {counts[row]} tags for {lengths[row]} tokens")
+        sentences.append(tokens)
+        labels.append(to_labels(replace(column, cells=found.items)))
+        if len(empty := np.flatnonzero(labels[-1].codes < 0)):
+            raise column.error(int(owners_of(lengths)[empty[0]]), "has a token without a tag")
+    return tokens_of(sentences), joined_labels(labels)

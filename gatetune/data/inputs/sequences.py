@@ -1,0 +1,53 @@
+"""What `classify` and `regress` share: each row is a text or a numeric series."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from gatetune.data.codec import Codec
+from gatetune.data.examples.columns import ColumnKey, find_all, names_of
+from gatetune.data.inputs.signals import SignalEncoder, Signals
+from gatetune.data.inputs.texts import TextEncoder, Texts
+from gatetune.data.ragged import Batch
+from gatetune.data.readers import Source, Table, format_of, kind_of, read_lines, read_table
+from gatetune.data.request import Request, Tables
+from gatetune.spec.definition import DataSpec
+
+
+class SequenceCodec(Codec):
+    encoder: TextEncoder | SignalEncoder = Field(discriminator="kind")
+    # Set if the training table was a .txt file, whose like is then no list of whole texts.
+    text_delimiter: str | None = None
+
+    def read(self, source: Source, data: DataSpec) -> list[Any]:
+        if isinstance(self.encoder, TextEncoder) and format_of(source, data) == "text":
+            lines = read_lines(source, data)
+            cut = sum(self.text_delimiter in line for line in lines) if self.text_delimiter else 0
+            if cut <= 0.9 * len(lines):
+                return lines
+        return self.encoder.read(read_table(source, data))
+
+    def encode(self, inputs: Sequence[Any]) -> Batch:
+        return self.encoder.encode(inputs)
+
+
+def text_delimiter(table: Table, data: DataSpec) -> str | None:
+    return table.delimiter if format_of(table.source, data) == "text" else None
+
+
+def read_sequences(request: Request, tables: Tables, keys: list[ColumnKey]) -> Texts | Signals:
+    """Columns of numbers are series, unless `data.level` asks for tokens."""
+    request.refuse("time", "series", "window", "horizon", reason=f"on {request.task}")
+    columns = find_all(keys, tables["train"], "data.input")
+    numeric = [column for column in columns if kind_of(column) in ("number", "series")]
+    sequences: Texts | Signals
+    if len(numeric) == len(columns) and request.data.level is None:
+        sequences = Signals.read(request, tables, keys)
+    else:
+        if numeric and request.data.level is None:
+            request.notes.append(f"The numbers in {names_of(numeric)} are read as words.")
+        sequences = Texts.read(request, tables, keys)
+    if (most := request.data.max_length) and (full := (sequences.lengths == most).sum()):
+        request.notes.append(f"{full:,} inputs reach data.max_length; what follows is not read.")
+    return sequences

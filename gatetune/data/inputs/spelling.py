@@ -1,0 +1,89 @@
+"""A word as the ids of itself, its affixes and its shape, so that unknown words say something."""
+
+import itertools
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from gatetune.data.examples.layout import Steps
+from gatetune.data.inputs.tokens import Tokens, normalized
+from gatetune.data.inputs.vocabulary import Vocabulary, learn_words
+from gatetune.data.request import Request
+from gatetune.scores import Array
+
+_SHAPE_LENGTH = 4
+_FEWEST_USES = 2
+
+
+class Speller(BaseModel):
+    """The words' ids come first in the table, then those of each feature in turn.
+
+    An affix of n is a word's first n letters, and one of -n its last. Words that have affixes
+    also have a shape.
+    """
+
+    lowercase: bool
+    vocabulary: Vocabulary
+    affixes: tuple[int, ...]
+    features: list[Vocabulary]
+
+    @classmethod
+    def fit(
+        cls,
+        tokens: Tokens,
+        training: Array,
+        request: Request,
+        *,
+        affixes: tuple[int, ...],
+        lowercase: bool,
+        min_count: int = _FEWEST_USES,
+    ) -> tuple[Self, Steps]:
+        """Learn from the steps that the mask selects, and encode every step."""
+        words = tokens.folded(lowercase=lowercase)
+        lexicon = learn_words(words, training, request, min_count=min_count, lowercase=lowercase)
+        features = []
+        for values in _features(tokens.words, affixes):
+            encoded = values.dictionary_encode()
+            counts = np.bincount(encoded.indices.to_numpy(), tokens.counts(training))
+            features.append(Vocabulary.of(encoded.dictionary, counts, counts >= _FEWEST_USES))
+        vocabulary = lexicon.vocabulary
+        speller = cls(
+            lowercase=lowercase, vocabulary=vocabulary, affixes=affixes, features=features
+        )
+        inputs = speller.encode(tokens)
+        lexicon.teach_unknown(inputs[:, 0], training)
+        size = vocabulary.size + sum(feature.size for feature in features)
+        return speller, lexicon.steps(inputs, size)
+
+    def encode(self, tokens: Tokens) -> Array:
+        ids = [self.vocabulary.ids(normalized(tokens.words, lowercase=self.lowercase))]
+        first = self.vocabulary.size
+        for feature, values in zip(
+            self.features, _features(tokens.words, self.affixes), strict=True
+        ):
+            ids.append(feature.ids(values) + first)
+            first += feature.size
+        inputs: Array = np.stack(ids, axis=1)[tokens.indices]
+        return inputs
+
+
+def _features(words: pa.Array, affixes: tuple[int, ...]) -> list[pa.Array]:
+    if not affixes:
+        return []
+    lower = normalized(words, lowercase=True)
+    shapes = map(_shape, normalized(words, lowercase=False).to_pylist())
+    return [
+        *(pc.utf8_slice_codeunits(lower, *((0, n) if n > 0 else (n,))) for n in affixes),
+        pa.array(shapes, pa.large_string()),
+    ]
+
+
+def _shape(word: str) -> str:
+    """Runs of capitals, letters and digits, each as one sign: "McCoy-3" is "AaAa"."""
+    signs = (
+        "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word
+    )
+    return "".join(sign for sign, _ in itertools.islice(itertools.groupby(signs), _SHAPE_LENGTH))

@@ -1,0 +1,1 @@
+"""What a column holds, and its cells as that: numbers, times, labels or lists."""

@@ -1,0 +1,34 @@
+"""The ways in which people write that a value is missing."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gatetune.data.readers.table import Origin
+from gatetune.spec.fields import quoted
+
+# These count among numbers and times only. As a text or a label, "NA" is itself.
+_MARKERS = frozenset(
+    {"", "?", ".", "..", "...", "-", "--", "–", "—"}
+    | {"na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+
+
+def is_marker(cell: str) -> bool:
+    return len(cell) < 10 and cell.lower() in _MARKERS
+
+
+def stated_markers(origin: Origin) -> list[str]:
+    return [marker.strip() for marker in origin.data.missing or ()]
+
+
+def without_markers(texts: pa.Array, origin: Origin, quiet: bool = False) -> pa.Array:
+    """The texts, with null for each one that stands for a missing number or time."""
+    markers = _MARKERS | {marker.lower() for marker in stated_markers(origin)}
+    missing = pc.is_in(pc.utf8_lower(texts), pa.array(list(markers)))
+    if not pc.any(missing).as_py():
+        return texts
+    for marker in [] if quiet else texts.filter(missing).unique().to_pylist():
+        if marker:
+            origin.notes.add(f"{quoted(marker)} is read as a missing value.")
+    return pc.if_else(missing, None, texts)

@@ -1,0 +1,108 @@
+"""Which reader a file gets."""
+
+from pathlib import PurePath
+
+import pyarrow as pa
+
+from gatetune.data.readers.formats.delimited import read_delimited
+from gatetune.data.readers.formats.json_lines import read_json_lines
+from gatetune.data.readers.formats.labelled import has_labelled_lines, read_labelled
+from gatetune.data.readers.formats.parquet import read_parquet
+from gatetune.data.readers.formats.series_files import mark_ucr, read_npz, read_ts
+from gatetune.data.readers.formats.spreadsheet import read_xlsx
+from gatetune.data.readers.formats.tagged import conll_format, read_conll, read_conllu
+from gatetune.data.readers.source import Notes, Source, check_file, open_bytes
+from gatetune.data.readers.table import Table
+from gatetune.data.readers.text import find_encoding
+from gatetune.errors import InputError
+from gatetune.spec.definition import DataSpec
+from gatetune.spec.fields import quoted, suggestion
+
+_READERS = {
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "ucr": read_delimited,
+    "text": read_delimited,
+    "jsonl": read_json_lines,
+    "parquet": read_parquet,
+    "xlsx": read_xlsx,
+    "ts": read_ts,
+    "npz": read_npz,
+    "conllu": read_conllu,
+    "conll": read_conll,
+    "labelled": read_labelled,
+}
+_OTHER_NAMES = {
+    "tab": "tsv",
+    "txt": "text",
+    "json": "jsonl",
+    "ndjson": "jsonl",
+    "pq": "parquet",
+    "xlsm": "xlsx",
+    "bio": "conll",
+    "iob": "conll",
+    "iob2": "conll",
+}
+_ADVICE = {
+    b"\xd0\xcf\x11\xe0": "is an old or encrypted Excel file. Save it as xlsx or CSV",
+    b"PK\x03\x04": "is a zip archive. Unpack it, or name its format if it is xlsx or npz",
+    b"PAR1": "is a Parquet file. Name that format",
+    b"\x93NUM": "is a single NumPy array. Save X and y together with numpy.savez",
+}
+
+
+def format_of(source: Source, data: DataSpec) -> str | None:
+    """What `data.format` says, else what the file's name says, else None."""
+    name = data.format or PurePath(source.name.lower().removesuffix(".gz")).suffix
+    name = name.removeprefix(".")
+    name = _OTHER_NAMES.get(name, name)
+    if name in _READERS:
+        return name
+    if data.format:
+        raise InputError(f"{quoted(name)} is unknown; {suggestion(name, _READERS)}", "data.format")
+    return None
+
+
+def read_table(source: Source, data: DataSpec) -> Table:
+    """Any file of examples. One of no known format is taken for delimited text."""
+    return _read(source, data, format_of(source, data) or "csv")
+
+
+def read_sentences(source: Source, data: DataSpec) -> Table:
+    """A file of tagged sentences."""
+    name = format_of_lines(source, data) or format_of(source, data) or "text"
+    return _read(source, data, "conll" if name == "text" else name)
+
+
+def format_of_lines(source: Source, data: DataSpec) -> str | None:
+    """The format that the first lines show. These formats go by many names, such as .txt."""
+    name = format_of(source, data)
+    if data.format or name not in (None, "text", "tsv", "conll"):
+        return None
+    _refuse_binary(source)
+    data = data.model_copy(update={"encoding": find_encoding(source, data, Notes(source))})
+    if name in (None, "text") and has_labelled_lines(source, data):
+        return "labelled"
+    return conll_format(source, data)
+
+
+def _read(source: Source, data: DataSpec, name: str) -> Table:
+    notes, encoding = Notes(source), None
+    if name not in ("parquet", "xlsx", "npz"):
+        _refuse_binary(source)
+        encoding = find_encoding(source, data, notes)
+    # From here on the encoding is settled, and so is the format, under its one name.
+    table = _READERS[name](source, data.model_copy(update={"format": name, "encoding": encoding}))
+    table.notes[:0] = notes
+    if not len(table):
+        raise source.error("has no rows of data")
+    mark_ucr(table)
+    pa.default_memory_pool().release_unused()
+    return table
+
+
+def _refuse_binary(source: Source) -> None:
+    check_file(source)
+    with open_bytes(source) as file:
+        if advice := _ADVICE.get(file.read(4)):
+            raise source.error(advice, field="data.format")
