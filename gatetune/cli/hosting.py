@@ -18,7 +18,8 @@ def hosted(
     from gatetune.service.server import Server
 
     settings.make_home()
-    app = create_app(settings.database, settings.blobs, token, **options)
+    worker_token = settings.worker_token and settings.worker_token.get_secret_value()
+    app = create_app(settings.database, settings.blobs, token, worker_token=worker_token, **options)
     with Server(app, host, port) as server:
         yield Address(server.url, token, of_this_home=True)
 

@@ -1,17 +1,31 @@
-"""Commands that run a service: serve, worker and token."""
+"""Commands that run a service: serve and worker."""
 
+import sys
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from gatetune.cli.options import Device, Json, ServerUrl, Slots
+from gatetune.errors import GatetuneError
 
 if TYPE_CHECKING:
+    from logging import Logger
+
     from gatetune.local import Address
+    from gatetune.workers.cluster import Launcher
 
 # `gatetune serve & gatetune worker` should work, whichever of them is quicker.
 _SERVER_START_SECONDS = 30
+
+LogFormat = Annotated[
+    Literal["auto", "text", "json"],
+    Option(envvar="GATETUNE_LOG_FORMAT", help="auto is text on a terminal, and else JSON lines."),
+]
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error"],
+    Option(envvar="GATETUNE_LOG_LEVEL", help="The least that is logged."),
+]
 
 
 def serve(
@@ -33,18 +47,17 @@ def serve(
         int,
         Option(min=1, max=86_400, metavar="S", help="A worker silent so long loses its trials."),
     ] = 20,
+    log_format: LogFormat = "auto",
+    log_level: LogLevel = "info",
     as_json: Json = False,
 ) -> None:
     """Run the service, with workers on this machine."""
-    import logging
-
     from gatetune.cli.hosting import hosted
-    from gatetune.cli.terminal import note, say_json, show_log
     from gatetune.local import announced
     from gatetune.settings import Settings
     from gatetune.workers.supervisor import Supervisor
 
-    show_log(logging.INFO)
+    log = _start_log(log_format, log_level)
     settings = Settings()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         supervisor = stack.enter_context(Supervisor(device, slots))
@@ -53,53 +66,96 @@ def serve(
         stack.enter_context(announced(settings, address.url))
         stack.callback(supervisor.stop)  # its trials go back while the server is still up
         supervisor.work_for(address)
-        note(f"Serving at {address.url}, with the API's reference at {address.url}/docs")
+        log.info("Serving at %s, with the API's reference at %s/docs", address.url, address.url)
         if not settings.token:
-            note(f"The token is in {settings.token_file}, and `gatetune token` prints it.")
-        if as_json:
-            say_json({"url": address.url})
-        supervisor.check(seconds=None)
+            log.info("The token is in %s, and `gatetune token` prints it.", settings.token_file)
+        _offer_dashboard(address, log)
+        _tell_url(address, as_json)
+        supervisor.wait()
 
 
 def worker(
-    server: ServerUrl = None, slots: Slots = None, device: Device = "auto", as_json: Json = False
+    server: ServerUrl = None,
+    slots: Slots = None,
+    device: Device = "auto",
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="Work on every node of this Ray cluster (auto, or HOST:PORT) instead. "
+            "--slots and --device then apply to each node.",
+        ),
+    ] = None,
+    log_format: LogFormat = "auto",
+    log_level: LogLevel = "info",
+    as_json: Json = False,
 ) -> None:
     """Train what a server leases to this machine.
 
-    A server on another machine asks for GATETUNE_TOKEN. Ctrl-C hands the trials back.
+    A server on another machine asks for GATETUNE_TOKEN. Ctrl-C or SIGTERM checkpoints the trials
+    and hands them back.
     """
-    import logging
-
-    from gatetune.cli.terminal import note, say_json, show_log
     from gatetune.workers.supervisor import Supervisor
 
-    show_log(logging.INFO)
-    with suppress(KeyboardInterrupt), Supervisor(device, slots) as supervisor:
-        address = _wait_for_server(server)
-        supervisor.work_for(address)
-        note(f"Working for {address.url}")
-        if as_json:
-            say_json({"url": address.url})
-        supervisor.check(seconds=None)
+    log = _start_log(log_format, log_level)
+
+    def find_server() -> "Address":
+        address = _wait_for_server(server, log)
+        log.info("Working for %s", address.url)
+        _tell_url(address, as_json)
+        return address
+
+    with suppress(KeyboardInterrupt):
+        if ray is not None:
+            _launcher(ray, device, slots).work_for(find_server())
+        with Supervisor(device, slots) as supervisor:
+            supervisor.work_for(find_server())
+            supervisor.wait()
 
 
-def token(as_json: Json = False) -> None:
-    """Print the token that this machine's server asks for."""
-    from gatetune.cli.terminal import say, say_json
-    from gatetune.local import local_token
-    from gatetune.settings import Settings
+def _launcher(ray: str, device: str, slots: int | None) -> "Launcher":
+    from importlib.util import find_spec
 
-    secret = local_token(Settings())
-    if as_json:
-        say_json({"token": secret})
+    if not find_spec("ray"):
+        raise GatetuneError("--ray needs Ray: pip install 'gatetune[ray]'")
+    from gatetune.workers.cluster import Launcher
+
+    return Launcher(ray, device, slots)
+
+
+def _start_log(log_format: str, log_level: str) -> "Logger":
+    import logging
+
+    from gatetune.cli.terminal import show_log
+    from gatetune.service import logs
+
+    as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
+    (show_log if as_text else logs.configure)(logging.getLevelNamesMapping()[log_level.upper()])
+    return logging.getLogger("gatetune")
+
+
+def _offer_dashboard(address: "Address", log: "Logger") -> None:
+    """A sign-in link is a credential, so it is shown to a person and never logged."""
+    from gatetune.client import Client
+    from gatetune.console import note
+
+    if sys.stderr.isatty():
+        with Client(address) as client:
+            note(f"Dashboard: {client.sign_in_link().url}")
     else:
-        say(secret)
+        log.info("`gatetune dashboard` prints a link that signs in to the dashboard.")
 
 
-def _wait_for_server(server: str | None) -> "Address":
+def _tell_url(address: "Address", as_json: bool) -> None:
+    from gatetune.cli.terminal import say_json
+
+    if as_json:
+        say_json({"url": address.url})
+
+
+def _wait_for_server(server: str | None, log: "Logger") -> "Address":
     import time
 
-    from gatetune.cli.terminal import note
     from gatetune.local import NoServerError, find_server, is_loopback
     from gatetune.settings import Settings
 
@@ -109,6 +165,6 @@ def _wait_for_server(server: str | None) -> "Address":
             with suppress(NoServerError):
                 return find_server(settings, server)
             if tenths == 10:
-                note(f"Waiting for `gatetune serve` to start on {settings.home}")
+                log.info("Waiting for `gatetune serve` to start on %s", settings.home)
             time.sleep(0.1)
     return find_server(settings, server)

@@ -30,6 +30,7 @@ class Attempt:
     def __init__(self, job: Job, tell: Callable[[Report], None]) -> None:
         self.job = job
         self.lease = job.lease
+        self.recalled = False
         self._tell = tell
         self._caught_up = True
         self._told_at = 0.0
@@ -40,6 +41,7 @@ class Attempt:
         self.job.deadline = renewal.deadline
         self.lease.bar = renewal.bar
         self._caught_up |= renewal.caught_up
+        self.recalled = renewal.recalled
 
     def overdue(self, now: float) -> bool:
         return now >= (math.inf if self.job.deadline is None else self.job.deadline)
@@ -53,29 +55,37 @@ class Attempt:
         return (self._train if self.lease.job == "train" else self._test)(dataset, device)
 
     def _test(self, dataset: Dataset, device: Device) -> Work[Report]:
-        score = yield from score_test(self.lease.spec, dataset, device, self.job.start.read_bytes())
         report = self.report("finished")
+        if (weights := self._start()) is None:
+            # The server has lost the weights, and they can be trained again.
+            with closing(Trial(self.lease.spec, dataset, device)) as trial:
+                for _ in range(self.lease.until_epoch):
+                    yield from trial.run_epoch()
+                weights = trial.best_weights()
+                report.weights = self._leave("weights", trial.best.epoch, weights)
+        score = yield from score_test(self.lease.spec, dataset, device, weights)
         report.test = HeldOutScore.model_validate(asdict(score))
         return report
 
+    def _start(self) -> bytes | None:
+        job = self.job
+        return job.verified(job.start).read_bytes() if job.start in job.checksums else None
+
     def _train(self, dataset: Dataset, device: Device) -> Work[Report]:
-        start = self.job.start
-        trial = Trial(
-            self.lease.spec, dataset, device, start.read_bytes() if start.exists() else None
-        )
-        with closing(trial):
+        with closing(Trial(self.lease.spec, dataset, device, self._start())) as trial:
             self._told_at, self._told_epochs = time.monotonic(), len(trial.curve)
             if not self.lease.checkpoint:
                 self._unsaved_seconds = sum(epoch.seconds for epoch in trial.curve)
             try:
                 outcome = yield from self._epochs(trial)
             except DivergedError as error:
-                return self._progress(trial, "diverged", str(error))
+                return self._progress(trial, "diverged", reason=str(error))
             except TimeUpError:
                 return self._progress(trial, "returned")
             if outcome == "paused":
                 self._keep(trial)
-            return self._progress(trial, outcome)
+            going_on = outcome in ("paused", "returned")
+            return self._progress(trial, outcome, save=going_on and self._should_save(trial))
 
     def _epochs(self, trial: Trial) -> Work[Outcome]:
         while True:
@@ -85,14 +95,28 @@ class Attempt:
                 epoch.epoch, trial.best.value, finished=trial.finished
             ):
                 return outcome
+            if self.recalled:
+                return "returned"
             # Waiting for the last report to arrive keeps files from piling up in an outage.
             due = self._caught_up and time.monotonic() - self._told_at >= REPORT_SECONDS
             if due and epoch.epoch >= self.lease.epochs_done:
-                self._tell(self._progress(trial, None))
+                self._tell(self._progress(trial, None, save=self._should_save(trial)))
             yield True
 
-    def _progress(self, trial: Trial, outcome: Outcome | None, reason: str | None = None) -> Report:
-        """The epochs that the server lacks, with the files that must come with them."""
+    def _should_save(self, trial: Trial) -> bool:
+        # The next epoch counts as at stake, so one too long for a recall starts from a checkpoint.
+        at_stake = self._unsaved_seconds + trial.curve[-1].seconds
+        return self.recalled or at_stake >= CHECKPOINT_SECONDS
+
+    def _progress(
+        self,
+        trial: Trial,
+        outcome: Outcome | None,
+        *,
+        reason: str | None = None,
+        save: bool = False,
+    ) -> Report:
+        """The epochs that the server lacks, with their files. `save` only between epochs."""
         report = self.report(outcome, reason)
         epochs = len(trial.curve)
         replay_cut_short = outcome == "returned" and epochs < self.lease.epochs_done
@@ -103,7 +127,7 @@ class Attempt:
         unsent = best.epoch > self._told_epochs or not self.lease.interim_weights
         if outcome != "diverged" and unsent and self.lease.wants_weights(best.value, outcome):
             report.weights = self._leave("weights", best.epoch, trial.best_weights())
-        if outcome in (None, "paused") and self._unsaved_seconds >= CHECKPOINT_SECONDS:
+        if save:
             report.checkpoint = self._leave("checkpoint", epochs, trial.checkpoint())
             self._unsaved_seconds = 0.0
         self._caught_up, self._told_at, self._told_epochs = False, time.monotonic(), epochs

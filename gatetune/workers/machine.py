@@ -12,6 +12,7 @@ from gatetune.training.hardware import list_gpus
 
 SLOTS_PER_GPU = 32
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_SECRET = re.compile("GATETUNE_|PGPASSWORD|AWS_")
 
 
 class Placement(NamedTuple):
@@ -54,7 +55,7 @@ def slot_environment() -> dict[str, str]:
     return {
         # With the default of 8 queues to the card, a GPU's streams would wait for each other.
         "CUDA_DEVICE_MAX_CONNECTIONS": str(SLOTS_PER_GPU),
-        **{name: value for name, value in os.environ.items() if name != "GATETUNE_TOKEN"},
+        **{name: value for name, value in os.environ.items() if not _SECRET.match(name)},
         **{f"{library}_NUM_THREADS": "1" for library in threads},
         "VECLIB_MAXIMUM_THREADS": "1",
     }

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from gatetune.workers.messages import (
     Job,
     News,
     Order,
+    Pulse,
     Ready,
     Started,
     Unusable,
@@ -48,6 +50,7 @@ class SlotProcess:
         self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
         self._jobs: dict[LeaseKey, asyncio.Queue[News]] = {}
         self._started: set[LeaseKey] = set()
+        self._still_seconds: Counter[LeaseKey] = Counter()
         self._last_words: str | None = None
         self.cause_of_death: str | None = None
 
@@ -109,12 +112,23 @@ class SlotProcess:
                     self._last_words = reason
                 case Started(key=key):
                     self._started.add(key)
-                case News() as news:
+                case Pulse(stuck=stuck):
+                    for key in self._still_seconds.keys() - stuck:
+                        del self._still_seconds[key]
+                case News() as news if news.report.key in self._jobs:
                     self._pass_on(news)
         status = await self._process.wait()
         ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         self.cause_of_death = self._last_words or f"the slot's process {ending}"
         self._end_jobs()
+
+    async def watch(self, stall_seconds: int) -> None:
+        """Kill the process once one of its jobs has stood still for so long."""
+        # Seconds are counted, not read off a clock, so a suspended machine is not taken for hung.
+        while max(self._still_seconds.values(), default=0) <= stall_seconds:
+            await asyncio.sleep(1)
+            self._still_seconds.update(self._jobs.keys())
+        self._put_down(f"a trial made no progress for {stall_seconds} s")
 
     def _pass_on(self, news: News) -> None:
         key = news.report.key
@@ -122,6 +136,7 @@ class SlotProcess:
         if news.report.outcome:
             del self._jobs[key]
             self._started.discard(key)
+            del self._still_seconds[key]
 
     def _end_jobs(self) -> None:
         for key in list(self._jobs):
@@ -132,8 +147,13 @@ class SlotProcess:
 
     def _kill_if_holding(self, key: LeaseKey) -> None:
         if key in self._jobs:
-            self._last_words = "the slot's process hung"
-            self._kill()
+            self._put_down("the slot's process hung")
+
+    def _put_down(self, cause: str) -> None:
+        """The jobs end at once, since a process that hangs in a driver can outlast its killing."""
+        self.cause_of_death = self._last_words = cause
+        self._kill()
+        self._end_jobs()
 
     def _kill(self) -> None:
         with suppress(ProcessLookupError):

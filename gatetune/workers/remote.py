@@ -3,20 +3,34 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from http import HTTPStatus
+from itertools import chain, repeat
 from pathlib import Path
 
 import httpx2
+from pydantic import ValidationError
 
+from gatetune import __version__
 from gatetune.connection import RETRY_STATUSES, ApiError, client_options, retry_pauses
+from gatetune.errors import GatetuneError
 from gatetune.local import Address
+from gatetune.spec.seals import SEAL_BYTES, SEAL_HEADER, sealer
 from gatetune.spec.wire import BLOB_PATH, CALL_PATH, Answer, Call
 
 log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 2**20
 _TIMEOUT = httpx2.Timeout(60, connect=5)
+# A heartbeat that vanishes must be repeated well within the lease. Only a repeat is patient.
+_HEARTBEAT_TIMEOUT = httpx2.Timeout(6, connect=3)
+_TRANSFER_TRIES = 3
+_PASSING = RETRY_STATUSES | {HTTPStatus.REQUEST_TIMEOUT}
 
 _Request = Callable[[], Awaitable[httpx2.Response]]
+
+
+class LostBlobError(GatetuneError):
+    """The server has no whole copy of a blob, or none for this worker any more."""
 
 
 class Remote:
@@ -34,29 +48,58 @@ class Remote:
 
     async def call(self, call: Call) -> Answer:
         body, headers = call.model_dump_json(), {"Content-Type": "application/json"}
+        timeouts = chain([] if call.wait else [_HEARTBEAT_TIMEOUT], repeat(_TIMEOUT))
         response = await self._insist(
-            lambda: self._http.post(CALL_PATH, content=body, headers=headers)
+            lambda: self._http.post(
+                CALL_PATH, content=body, headers=headers, timeout=next(timeouts)
+            )
         )
-        return Answer.model_validate_json(response.content)
+        try:
+            return Answer.model_validate_json(response.content)
+        except ValidationError:
+            raise GatetuneError(
+                f"{self._url} does not answer as a server of gatetune {__version__} does. "
+                "Check the URL, and install the same version on both."
+            ) from None
 
     async def upload(self, blob: str, path: Path) -> None:
-        headers = {"Content-Length": str(path.stat().st_size)}
-        await self._insist(
-            lambda: self._http.put(BLOB_PATH + blob, content=_chunks(path), headers=headers)
-        )
+        size = path.stat().st_size
+        seal = await asyncio.to_thread(_seal, blob, path, size)
+        headers = {"Content-Length": str(size), SEAL_HEADER: seal.hex()}
+        for tries_left in reversed(range(_TRANSFER_TRIES)):
+            try:
+                await self._insist(
+                    lambda: self._http.put(BLOB_PATH + blob, content=_chunks(path), headers=headers)
+                )
+                return
+            except ApiError as error:
+                if not (error.status == HTTPStatus.BAD_REQUEST and tries_left):
+                    raise
+                log.warning("The upload of %s arrived damaged.", blob)
 
     async def download(self, blob: str, path: Path) -> None:
-        async def attempt() -> httpx2.Response:
-            async with self._http.stream("GET", BLOB_PATH + blob) as response:
-                if not response.is_success:
-                    await response.aread()
-                    return response
-                with path.open("wb") as file:
-                    async for chunk in response.aiter_bytes():
-                        file.write(chunk)
-                return response
+        """Afterwards the file is whole, or `LostBlobError` says that it cannot be had."""
+        for _ in range(_TRANSFER_TRIES):
+            try:
+                await self._insist(lambda: self._receive(blob, path))
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND:
+                    raise LostBlobError(str(error)) from None
+                raise
+            if await asyncio.to_thread(_unseal, blob, path):
+                return
+            log.warning("The download of %s arrived damaged.", blob)
+        raise LostBlobError(f"{blob} arrived damaged {_TRANSFER_TRIES} times.")
 
-        await self._insist(attempt)
+    async def _receive(self, blob: str, path: Path) -> httpx2.Response:
+        async with self._http.stream("GET", BLOB_PATH + blob) as response:
+            if not response.is_success:
+                await response.aread()
+                return response
+            with path.open("wb") as file:
+                async for chunk in response.aiter_bytes():
+                    file.write(chunk)
+            return response
 
     async def _insist(self, request: _Request) -> httpx2.Response:
         pauses = retry_pauses()
@@ -88,7 +131,7 @@ async def _attempt(request: _Request) -> httpx2.Response | str:
         return str(error) or type(error).__name__
     if response.is_success:
         return response
-    if response.status_code in RETRY_STATUSES or response.is_server_error:
+    if response.status_code in _PASSING or response.is_server_error:
         return str(ApiError.of(response))
     raise ApiError.of(response)
 
@@ -97,3 +140,22 @@ async def _chunks(path: Path) -> AsyncIterator[bytes]:
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             yield chunk
+
+
+def _seal(blob: str, path: Path, size: int) -> bytes:
+    """That of the file's first `size` bytes."""
+    seal = sealer(blob)
+    with path.open("rb") as file:
+        while chunk := file.read(min(_CHUNK_BYTES, size - file.tell())):
+            seal.update(chunk)
+    return seal.digest()
+
+
+def _unseal(blob: str, path: Path) -> bool:
+    """Cut the seal off a download, and say whether it fits the rest."""
+    size = max(0, path.stat().st_size - SEAL_BYTES)
+    with path.open("r+b") as file:
+        file.seek(size)
+        seal = file.read()
+        file.truncate(size)
+    return seal == _seal(blob, path, size)

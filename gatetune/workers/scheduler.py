@@ -10,7 +10,19 @@ from gatetune.training.dataset import Dataset
 from gatetune.training.engine import Device
 from gatetune.training.work import Work
 from gatetune.workers.jobs import Attempt, TimeUpError
-from gatetune.workers.messages import Drop, Job, News, Notice, Order, Renewal, Started
+from gatetune.workers.messages import (
+    Drop,
+    Hindrance,
+    Job,
+    News,
+    Notice,
+    Order,
+    Pulse,
+    Renewal,
+    Started,
+)
+
+_PULSE_SECONDS = 0.5
 
 
 class Scheduler:
@@ -22,6 +34,8 @@ class Scheduler:
         self._attempts: dict[LeaseKey, Attempt] = {}
         self._running: dict[LeaseKey, Work[Report]] = {}
         self._datasets: dict[str, Dataset] = {}
+        self._moved: set[LeaseKey] = set()
+        self._pulsed_at = 0.0
 
     @property
     def idle(self) -> bool:
@@ -47,7 +61,7 @@ class Scheduler:
         for key, attempt in list(self._attempts.items()):
             if key in self._running:
                 progressed |= self._step(attempt, overdue=attempt.overdue(now))
-            elif attempt.overdue(now):
+            elif attempt.overdue(now) or attempt.recalled:
                 self._end(attempt.report("returned"))
             elif not blocked and self._has_room_for(attempt):
                 self._tell(Started(run=key.run, attempt=key.attempt))
@@ -56,6 +70,9 @@ class Scheduler:
             else:
                 # Nothing overtakes, or a job that needs the device to itself would never start.
                 blocked = True
+        if now - self._pulsed_at >= _PULSE_SECONDS:
+            self._tell(Pulse(stuck=self._running.keys() - self._moved))
+            self._moved, self._pulsed_at = set(), now
         return progressed
 
     def _has_room_for(self, attempt: Attempt) -> bool:
@@ -75,32 +92,33 @@ class Scheduler:
         if job.lease.data not in self._datasets:
             for unused in self._datasets.keys() - {a.lease.data for a in self._attempts.values()}:
                 del self._datasets[unused]
-            self._datasets[job.lease.data] = Dataset.load(job.data)
+            self._datasets[job.lease.data] = Dataset.load(job.verified(job.data))
         return self._datasets[job.lease.data]
 
     def _step(self, attempt: Attempt, *, overdue: bool) -> bool:
         work = self._running[attempt.lease.key]
         try:
-            return work.throw(TimeUpError()) if overdue else next(work)
+            if not (work.throw(TimeUpError()) if overdue else next(work)):
+                return False
+            self._moved.add(attempt.lease.key)
         except StopIteration as end:
             self._end(end.value)
         except TimeUpError:
             self._end(attempt.report("returned"))
         except DeviceBusyError as error:
-            self._end(attempt.report("returned", str(error)), device_full=True)
+            self._end(attempt.report("returned", str(error)), "device_full")
         except DeviceFaultError:
             raise
         except GatetuneError as error:
             self._end(attempt.report("failed", str(error)))
         except OSError as error:
-            # The worker's disk is at fault, so the trial deserves another attempt.
-            self._end(attempt.report("crashed", str(error)))
+            self._end(attempt.report("returned", str(error)), "disk")
         except Exception as error:
             traceback.print_exc()
             self._end(attempt.report("failed", f"{type(error).__name__}: {error}"))
         return True
 
-    def _end(self, report: Report, *, device_full: bool = False) -> None:
+    def _end(self, report: Report, hindrance: Hindrance | None = None) -> None:
         del self._attempts[report.key]
         self._running.pop(report.key, None)
-        self._tell(News(report=report, device_full=device_full))
+        self._tell(News(report=report, hindrance=hindrance))

@@ -51,21 +51,18 @@ class FileCache:
         self._max_files = max_files
         self._sizes: OrderedDict[Path, int] = OrderedDict()
         self._bytes = 0
+        self.checksums: dict[Path, int] = {}
 
-    def __contains__(self, path: Path) -> bool:
-        return path in self._sizes
-
-    def __iter__(self) -> Iterator[Path]:
-        return iter(self._sizes)
-
-    def keep(self, path: Path) -> None:
+    def keep(self, path: Path, checksum: int) -> None:
         """Take in a file, or note that it was used again. The latest is kept whatever its size."""
-        self._bytes -= self._sizes.pop(path, 0)
-        self._sizes[path] = path.stat().st_size
-        self._bytes += self._sizes[path]
+        size = path.stat().st_size
+        self._bytes += size - self._sizes.pop(path, 0)
+        self._sizes[path], self.checksums[path] = size, checksum
         while len(self._sizes) > (self._max_files if self._bytes <= self._max_bytes else 1):
             self.delete(next(iter(self._sizes)))
 
     def delete(self, path: Path) -> None:
         self._bytes -= self._sizes.pop(path, 0)
-        path.unlink(missing_ok=True)
+        self.checksums.pop(path, None)
+        with suppress(OSError):
+            path.unlink()

@@ -2,29 +2,30 @@
 
 import asyncio
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from gatetune.spec.wire import Lease
-from gatetune.workers.messages import Job
-from gatetune.workers.remote import Remote
+from gatetune.workers.messages import Job, checksum
+from gatetune.workers.remote import LostBlobError, Remote
 from gatetune.workers.scratch import FileCache
 
-DATA_BYTES, DATA_FILES = 8 * 2**30, 16
+DATA_FILES = 1000
 STATE_BYTES, STATE_FILES = 2 * 2**30, 2000
 
 
 class Store:
     """A job gets hard links in a folder of its own, so the caches may delete at any time."""
 
-    def __init__(self, folder: Path, remote: Remote) -> None:
+    def __init__(self, folder: Path, remote: Remote, data_bytes: int) -> None:
         self._folder = folder
         self._remote = remote
-        self._data = FileCache(DATA_BYTES, DATA_FILES)
+        self._data = FileCache(data_bytes, DATA_FILES)
         self._states = FileCache(STATE_BYTES, STATE_FILES)
         self._downloads: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._studies: dict[str, str] = {}
@@ -47,32 +48,53 @@ class Store:
         await self._link_data(job)
         lease = job.lease
         state = self._state(lease, lease.epochs_done)
-        if lease.job == "train" and state in self._states:
+        if lease.job == "train" and state in self._states.checksums:
             job.start.hardlink_to(state)
+            job.checksums[job.start] = self._states.checksums[state]
             self._states.delete(state)
         elif blob := lease.checkpoint if lease.job == "train" else lease.weights:
-            await self._remote.download(blob, job.start)
+            try:
+                await self._fetch(job, blob, job.start)
+            except LostBlobError:
+                lease.checkpoint = None  # the slot trains from the start
 
-    def keep_paused(self, job: Job, epochs: int) -> None:
-        if job.paused.exists():
+    async def keep_paused(self, job: Job, epochs: int) -> None:
+        with suppress(OSError):  # with no state, a promoted run is replayed
+            value = await asyncio.to_thread(checksum, job.paused)
             self._studies[job.lease.study] = _digest(job.lease.study)
-            self._states.keep(job.paused.rename(self._state(job.lease, epochs)))
+            self._states.keep(job.paused.rename(self._state(job.lease, epochs)), value)
 
     def forget(self, studies: Collection[str]) -> None:
         for study in self._studies.keys() & studies:
             prefix = self._studies.pop(study)
-            for state in [path for path in self._states if path.name.startswith(prefix)]:
+            for state in [path for path in self._states.checksums if path.name.startswith(prefix)]:
                 self._states.delete(state)
+
+    def clear(self) -> None:
+        """For a disk that is full or has damaged a file: all that is cached can be had again."""
+        for cache in (self._data, self._states):
+            for path in list(cache.checksums):
+                cache.delete(path)
+
+    def touch(self) -> None:
+        """A health check reads from the folder's age when the server last answered."""
+        with suppress(OSError):
+            os.utime(self._folder)
 
     async def _link_data(self, job: Job) -> None:
         cached = self._folder / f"{_digest(job.lease.data)}.data"
         async with self._downloads.setdefault(cached, asyncio.Lock()):
-            if cached in self._data:
+            if cached in self._data.checksums:
                 job.data.hardlink_to(cached)
+                job.checksums[job.data] = self._data.checksums[cached]
             else:
-                await self._remote.download(job.lease.data, job.data)
+                await self._fetch(job, job.lease.data, job.data)
                 cached.hardlink_to(job.data)
-            self._data.keep(cached)
+            self._data.keep(cached, job.checksums[job.data])
+
+    async def _fetch(self, job: Job, blob: str, path: Path) -> None:
+        await self._remote.download(blob, path)
+        job.checksums[path] = await asyncio.to_thread(checksum, path)
 
     def _state(self, lease: Lease, epochs: int) -> Path:
         return self._folder / f"{_digest(lease.study)}-{lease.run}-{epochs}.state"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gatetune.errors import GatetuneError
-from gatetune.spec.wire import Answer, Call, Lease, LeaseKey, Report, Terms, WorkerInfo
+from gatetune.spec.wire import Answer, Call, Lease, LeaseKey, Report, WorkerInfo
 from gatetune.workers.holding import Holding
 from gatetune.workers.machine import Placement
 from gatetune.workers.messages import News
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 # How long a worker that leaves waits for its slots' last reports, and then for the server.
 LEAVE_SECONDS = 2.0
-# How long to leave a device alone that other programs have filled.
+# How long to leave a device alone that other programs have filled, or a disk that fails.
 FULL_SECONDS = 5.0
 _RESTART_PAUSES = (0, 1, 5, 20)
 
@@ -37,13 +37,24 @@ class Assignment:
 
 
 class Worker:
-    """Keeps a slot process alive and in work until it is cancelled, and then hands all back."""
+    """Keeps a slot process alive and in work until it is cancelled, and then hands all back.
+
+    Once `draining` is done, it recalls its trials and cancels itself when they are back.
+    """
 
     _slot: SlotProcess
     _assignment: Assignment
+    _task: asyncio.Task[object] | None
 
-    def __init__(self, placement: Placement, program: Sequence[str]) -> None:
+    def __init__(
+        self,
+        placement: Placement,
+        program: Sequence[str],
+        stall_seconds: int,
+        draining: asyncio.Future[None],
+    ) -> None:
         self._placement, self._program = placement, program
+        self._stall_seconds, self._draining = stall_seconds, draining
         self._id = secrets.token_hex(8)
         self._sequence = 0
         self._holdings: dict[LeaseKey, Holding] = {}
@@ -52,9 +63,12 @@ class Worker:
         self._heartbeat_seconds = 1.0
         self._room = 0
         self._full_until = 0.0
+        self._disk_failing = False
 
     async def run(self, assignment: Awaitable[Assignment]) -> None:
         """The process starts at once, while the server may still be on its way."""
+        self._task = asyncio.current_task()
+        self._draining.add_done_callback(lambda _: self._drain())
         # A device that has never worked gets no second chance.
         pauses: Iterator[int] = iter(())
         while True:
@@ -83,6 +97,7 @@ class Worker:
     async def _work_until_slot_dies(self) -> None:
         listening = asyncio.create_task(self._slot.listen())
         listening.add_done_callback(lambda _: self._news.set())
+        watching = asyncio.create_task(self._slot.watch(self._stall_seconds))
         try:
             # After a crash the server hears of it first, so that others can take over at once.
             while self._holdings or not listening.done():
@@ -93,7 +108,8 @@ class Worker:
             raise
         finally:
             listening.cancel()
-            tasks = [listening, *self._tasks.values()]
+            watching.cancel()
+            tasks = [listening, watching, *self._tasks.values()]
             for key in list(self._holdings):
                 self._release(key)
             await asyncio.wait(tasks)
@@ -105,6 +121,15 @@ class Worker:
         want, ahead = self._appetite(held)
         call = self._call(reports, want=want, ahead=ahead, wait=bool(want) and not held)
         self._apply(call, await self._assignment.remote.call(call))
+        self._assignment.store.touch()
+        if self._draining.done():
+            self._drain()
+
+    def _drain(self) -> None:
+        for holding in self._holdings.values():
+            holding.recall()
+        if not self._holdings and self._task and not self._task.cancelling():
+            self._task.cancel()
 
     def _reports(self) -> list[Report]:
         """A single slot reports one lease at a time, so that timing cannot change a study."""
@@ -117,7 +142,7 @@ class Worker:
     def _appetite(self, held: list[Lease]) -> tuple[int, int]:
         """How many leases could start now, and how many more to queue behind them."""
         blocked = self._slot.cause_of_death or time.monotonic() < self._full_until
-        if blocked or any(lease.alone for lease in held):
+        if blocked or self._draining.done() or any(lease.alone for lease in held):
             return 0, 0
         # A device with many slots has others to keep it busy while one waits for the server.
         ahead = self._slot.ready.capacity == 1 and len(held) <= 1
@@ -180,19 +205,27 @@ class Worker:
 
     def _on_news(self, news: News) -> None:
         self._news.set()
-        if news.device_full:
+        if news.hindrance == "disk":
+            self._spare_disk(news.report.reason)
+        elif news.hindrance == "device_full":
             # Ask for no more than fitted, and feel for more room as trials end.
             others = sum(not task.done() for task in self._tasks.values()) - 1
             self._room = max(1, others)
             self._full_until = 0.0 if others else time.monotonic() + FULL_SECONDS
         elif news.report.outcome:
             self._room = min(self._room + 1, self._slot.ready.capacity)
+            self._disk_failing &= news.report.outcome == "returned"
+
+    def _spare_disk(self, trouble: str | None) -> None:
+        if not self._disk_failing:
+            log.warning("This machine's disk fails: %s. Trials go back until it works.", trouble)
+        self._assignment.store.clear()
+        self._disk_failing, self._full_until = True, time.monotonic() + FULL_SECONDS
 
     async def _leave(self) -> None:
         """Have the slots report what they have, and tell the server, as far as time allows."""
-        for key, holding in self._holdings.items():
-            bar = holding.lease.bar
-            holding.renew(Terms(run=key.run, attempt=key.attempt, seconds_left=0, bar=bar))
+        for holding in self._holdings.values():
+            holding.recall(seconds=0)
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=LEAVE_SECONDS)
         with suppress(TimeoutError, GatetuneError):

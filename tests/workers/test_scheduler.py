@@ -16,7 +16,7 @@ from gatetune.training.evaluation import score_test
 from gatetune.training.trial import Trial
 from gatetune.training.work import finish
 from gatetune.workers import jobs
-from gatetune.workers.messages import NOTICES, ORDERS, Drop, Job, News, Renewal, as_line
+from gatetune.workers.messages import NOTICES, ORDERS, Drop, Job, News, Renewal, as_line, checksum
 from gatetune.workers.scheduler import Scheduler
 from tests import problems
 from tests.workers import crowded
@@ -49,6 +49,7 @@ class Bench:
         save_file(dict(DATASET.arrays), job.data, {"problem": problem})
         if start:
             job.start.write_bytes(start)
+        job.checksums = {path: checksum(path) for path in job.folder.iterdir()}
         self.order(job)
         return job
 
@@ -177,7 +178,9 @@ def test_a_trial_without_room_is_handed_back_without_blame(bench, width):
     sound, squeezed = bench.give(), bench.give(width)
     bench.advance()
     assert bench.last(sound).outcome == "finished"
-    assert [(n.report.outcome, n.device_full) for n in bench.news(squeezed)] == [("returned", True)]
+    assert [(n.report.outcome, n.hindrance) for n in bench.news(squeezed)] == [
+        ("returned", "device_full")
+    ]
 
 
 def test_a_device_fault_ends_the_process(bench):

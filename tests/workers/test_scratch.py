@@ -22,7 +22,7 @@ def test_a_cache_keeps_as_many_of_the_latest_files_as_fit(tmp_path_factory, uses
     expected = {}
     for name, size in uses:
         (folder / name).write_bytes(bytes(size))
-        cache.keep(folder / name)
+        cache.keep(folder / name, checksum=0)
         expected.pop(name, None)
         expected[name] = size
         while len(expected) > 3 or (len(expected) > 1 and sum(expected.values()) > 100):

@@ -126,11 +126,11 @@ def test_a_full_disk_on_the_server_holds_a_study_up_and_is_logged_once(
 ):
     refused, store = Counter(), Blobs.store
 
-    def full_for_a_while(blobs, name, draft):
+    def full_for_a_while(blobs, name, *arguments):
         refused[name] += 1
         if name.startswith("studies/") and refused[name] <= 5:
             raise OSError(errno.ENOSPC, "No space left on device")
-        store(blobs, name, draft)
+        store(blobs, name, *arguments)
 
     monkeypatch.setattr(Blobs, "store", full_for_a_while)
     assert by_width(client, submit(4, budget={"max_epochs": 1}))[4].state == "complete"
