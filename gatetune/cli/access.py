@@ -6,7 +6,7 @@ from typer import Argument, Context, Option, Typer
 
 from gatetune.cli.options import Json, OptionalStudyId, ServerUrl, refuse_before_subcommand
 
-Name = Annotated[str, Argument(metavar="NAME", help="Such as ci, research or gpu-pool.")]
+Name = Annotated[str, Argument(metavar="NAME", help="In lower case, such as ci or gpu-pool.")]
 
 token = Typer()
 

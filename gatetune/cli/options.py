@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 from gatetune.errors import GatetuneError, InputError
 
 _COMPLETIONS = 50
+_DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".conllu", ".ts", ".npz", ".gz")
 
 
 def complete_study(context: Context, incomplete: str) -> list[tuple[str, str]]:
@@ -32,11 +33,19 @@ def refuse_before_subcommand(context: Context) -> None:
         raise InputError(f"put the options after `{context.invoked_subcommand}`")
 
 
+def _not_data(context: Context, study: Path) -> Path:
+    if not context.resilient_parsing and study.suffix.lower() in _DATA_SUFFIXES:
+        raise InputError(f"{study} is data, not a study. `gatetune init` writes a study for it.")
+    return study
+
+
 _STUDY_ID = Argument(
     metavar="STUDY", help="An id from `gatetune studies`.", autocompletion=complete_study
 )
 
-StudyFile = Annotated[Path, Argument(metavar="STUDY", help="A study's YAML or JSON file.")]
+StudyFile = Annotated[
+    Path, Argument(metavar="STUDY", help="A study's YAML or JSON file.", callback=_not_data)
+]
 StudyId = Annotated[str, _STUDY_ID]
 OptionalStudyId = Annotated[str | None, _STUDY_ID]
 

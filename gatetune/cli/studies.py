@@ -138,6 +138,7 @@ def importance(study: StudyId, server: ServerUrl = None, as_json: Json = False) 
     """Show how much each key of a study's space has mattered."""
     from gatetune.cli.connecting import connected
     from gatetune.cli.terminal import say_json, say_table
+    from gatetune.console import note
 
     with connected(server) as client:
         shares = client.importance(study)
@@ -145,6 +146,8 @@ def importance(study: StudyId, server: ServerUrl = None, as_json: Json = False) 
         say_json({"importance": shares})
     else:
         say_table(["key", "importance"], ([key, f"{share:.1%}"] for key, share in shares.items()))
+        if not shares:
+            note("Nothing can be told until trials that differ have different scores.")
 
 
 def workers(server: ServerUrl = None, as_json: Json = False) -> None:

@@ -28,6 +28,8 @@ def tell_list(items: list[Item], columns: dict[str, Callable[[Item], str]], as_j
         say_json({"items": items, "next_cursor": None})
     else:
         say_table(list(columns), ([cell(item) for cell in columns.values()] for item in items))
+        if not items:
+            note("There are none.")
 
 
 def say(text: str = "", style: str | None = None) -> None:

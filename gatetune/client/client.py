@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 from urllib.parse import quote
@@ -43,10 +44,10 @@ class Client:
         *,
         retry_seconds: float = 60.0,
     ) -> None:
-        def locate() -> Address:
-            return server if isinstance(server, Address) else find_server(Settings(), server, token)
-
-        self._api = Transport(locate, retry_seconds)
+        if isinstance(server, Address):
+            self._api = Transport(lambda: server, retry_seconds)
+        else:
+            self._api = Transport(partial(find_server, Settings(), server, token), retry_seconds)
 
     def __enter__(self) -> Self:
         return self

@@ -38,8 +38,6 @@ class Bar:
         self._line, self._stage, self._shown_at = "", "", -math.inf
 
     def __enter__(self) -> Self:
-        if self._live:
-            self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -60,6 +58,7 @@ class Bar:
             self._bar.tasks[0].total = None if fraction is None else 1
             done = min(fraction or 0, 0.99)  # a full bar would stop the spinner for good
             self._bar.update(self._task, description=printable(line), completed=done, refresh=True)
+            self._bar.start()
         else:
             note(line)
 

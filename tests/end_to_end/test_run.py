@@ -105,6 +105,8 @@ GOOD = "task: classify\ndata: {train: reviews.csv}\n"
     ("command", "study", "message"),
     [
         ("run missing.yaml", GOOD, "cannot read missing.yaml"),
+        ("run reviews.csv", GOOD, "`gatetune init` writes a study"),
+        ("run study.yaml -o trials.csv", GOOD, "--output: should name a model's file"),
         ("run study.yaml", GOOD + "budgte: {}", "budgte: unknown key"),
         ("run study.yaml", GOOD.replace("reviews", "absent"), "data.train: there is no file"),
         ("run study.yaml --device tpu", GOOD, "--device: 'tpu' is not"),
