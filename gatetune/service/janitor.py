@@ -1,4 +1,4 @@
-"""The work that no request sets off: expiring leases, and deleting what nothing names."""
+"""The work that no request sets off: taking leases back, and deleting what nothing names."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import delete, select, union
 
 from gatetune.service.database import Transaction, UnavailableError
-from gatetune.service.scheduling import calls, scripts
+from gatetune.service.scheduling import calls, recalls, scripts
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.store import STAMP, Store, installation, read_stamp, write_stamp
 from gatetune.service.tables import Dataset, PreparedData, Run, Study
@@ -39,9 +39,7 @@ def expire(store: Store, timing: Timing, awake_since: float) -> None:
     if time.monotonic() - max(awake_since, store.database.failed_at) >= timing.lease:
         calls.expire_workers(store, timing)
         scripts.expire(store, timing)
-    else:
-        with store.read() as tx:
-            tx.execute(select(1))  # an outage lasts for as long as this fails
+    recalls.rebalance(store, timing)  # it always reads, so an outage is seen to its end
 
 
 async def sweep_regularly(store: Store, timing: Timing) -> None:

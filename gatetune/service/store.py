@@ -90,7 +90,7 @@ def _own_blobs(database: Database, location: str) -> Blobs:
         with database.write() as tx:
             row = installation(tx)
             blobs = Blobs(f"{location}/{row.id}")
-            if getattr(row, "swept_at", None) is None:
+            if row.swept_at is None:
                 row.swept_at = tx.now
                 write_stamp(blobs, tx.now)
             elif not blobs.exists(STAMP):

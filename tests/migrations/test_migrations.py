@@ -1,36 +1,72 @@
-import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import text
 
 from gatetune.errors import GatetuneError
 from gatetune.service.database import Database
+from gatetune.service.store import Store
 from gatetune.service.tables import Base
 
+# Forked once the imports are done, so that all of them reach the database together.
+FOUR_STARTS = """
+import multiprocessing, sys
+import psycopg
+from gatetune.service.store import Store
+def start(_):
+    together.wait()
+    store = Store.open(*sys.argv[1:])
+    store.close()
+    return store.blobs.location
+together = multiprocessing.get_context("fork").Barrier(4)
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    print(*pool.map(start, range(4), chunksize=1))
+"""
 
-def test_the_migrations_make_the_declared_schema(tmp_path):
+
+def test_the_migrations_make_the_declared_schema(database_url, tmp_path):
+    with closing(Store.open(database_url, tmp_path)) as store, store.read() as tx:
+        context = MigrationContext.configure(tx.connection(), opts={"compare_type": True})
+        assert compare_metadata(context, Base.metadata) == []
+
+
+def test_sqlite_syncs_each_commit(tmp_path):
     engine = Database(f"sqlite:///{tmp_path}/new folder/a.db").engine
     with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
         for pragma, value in (("journal_mode", "wal"), ("synchronous", 2), ("foreign_keys", 1)):
             assert connection.exec_driver_sql(f"PRAGMA {pragma}").scalar() == value
     engine.dispose()
 
 
-def test_several_servers_can_start_on_one_new_file(tmp_path):
-    with ThreadPoolExecutor(4) as pool:
-        for database in pool.map(Database, [f"sqlite:///{tmp_path}/a.db"] * 4):
-            database.engine.dispose()
-    with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
-        assert len(connection.execute("SELECT * FROM alembic_version").fetchall()) == 1
+def test_several_servers_can_start_on_one_new_database(database_url, tmp_path):
+    command = [sys.executable, "-c", FOUR_STARTS, database_url, tmp_path]
+    told = subprocess.check_output(command, text=True)
+    (folder,) = tmp_path.iterdir()
+    assert told.split() == [str(folder)] * 4
 
 
-def test_a_newer_schema_is_refused(tmp_path):
-    Database(f"sqlite:///{tmp_path}/a.db").engine.dispose()
-    with closing(sqlite3.connect(tmp_path / "a.db")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(GatetuneError, match="newer gatetune"):
-        Database(f"sqlite:///{tmp_path}/a.db")
+def test_a_newer_schema_is_refused(database_url, tmp_path):
+    with closing(Store.open(database_url, tmp_path)) as store, store.write() as tx:
+        tx.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(GatetuneError, match=r"newer gatetune.*9999"):
+        Database(database_url)
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("postgres://ci:hunter2@127.0.0.1:1/gatetune", "Connection refused"),
+        ("postgresql://ci:hunter2@127.0.0.1:port/gatetune", "cannot be opened"),
+        ("ci:hunter2@127.0.0.1", "cannot be opened"),
+        ("mysql://ci:hunter2@127.0.0.1/gatetune", "must start with sqlite:// or postgresql://"),
+        ("sqlite://", "needs a file"),
+    ],
+)
+def test_a_wrong_url_is_refused_without_showing_its_password(url, message):
+    with pytest.raises(GatetuneError, match=message) as refusal:
+        Database(url)
+    assert "hunter2" not in str(refusal.value)

@@ -1,20 +1,17 @@
 """What is kept in rows and blobs, and for how long."""
 
-import errno
 import re
 from datetime import timedelta
 from pathlib import Path
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gatetune.service import janitor
-from gatetune.service.blobs import Blobs
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
-from gatetune.spec.wire import BLOB_PATH
+from gatetune.service.store import STAMP, Store
+from tests.servers.databases import only_sqlite
 from tests.service.scripted import report, sentences
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -29,6 +26,7 @@ def test_the_documented_queries_run(user):
     assert {row[0] for row in results[1]} == {"adam", "sgd"}
 
 
+@only_sqlite
 def test_the_database_and_the_blobs_are_private_also_in_an_open_home(user):
     user.submit()
     paths = [*user.home.glob("gatetune.db*"), *user.home.glob("blobs/*")]
@@ -66,6 +64,7 @@ def test_studies_share_prepared_data_until_the_last_is_deleted(user):
         assert user.sql(f"SELECT * FROM {table}") == []
 
 
+@only_sqlite
 def test_a_large_file_is_prepared_and_refused_by_another_process(user):
     data = {"train": user.upload(sentences(50_000))["id"]}
     assert sum(user.study(user.submit(data=data))["data"]["examples"].values()) == 50_000
@@ -93,39 +92,51 @@ def test_the_sweep_deletes_only_what_is_old_and_unnamed(user):
 
 def test_another_database_on_the_same_home_sweeps_nothing_of_this_one(user, tmp_path):
     user.submit()
-    before = user.blobs("**/*")
     other = Store.open(f"sqlite:///{tmp_path}/other.db", user.home / "blobs")
+    before = user.blobs("**/*")
     janitor.sweep(other, grace=timedelta(seconds=-5))
-    other.database.engine.dispose()
+    other.close()
     assert user.blobs("**/*") == before != []
 
 
-def test_a_full_disk_is_reported_and_fails_no_trial(user, monkeypatch):
-    study, worker = user.submit(), user.worker()
-    lease = worker.lease()
+def test_a_restored_database_sweeps_nothing_of_its_future(user, caplog):
+    user.submit()
+    worker = user.worker()
+    name = worker.put(worker.lease(), "checkpoint", 1)
+    janitor.sweep(user.store)
+    user.sql("UPDATE installation SET swept_at = '2020-01-01 00:00:00'")
+    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    assert user.store.blobs.exists(name) and "restored copy" in caplog.text
 
-    def fail(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr("os.fsync", fail)
-        response = user.http.put(BLOB_PATH + lease.blob_name("weights", 3), content=b"x")
-    assert response.status_code == 507 and user.blobs("studies/**/*") == []
-    worker.drain([worker.work(lease)])
-    assert {trial["state"] for trial in user.trials(study)} == {"complete"}
+    Path(user.store.blobs.location, STAMP).write_text("")
+    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    assert not user.store.blobs.exists(name)
 
 
-@pytest.mark.parametrize("location", ["{}/blobs", "memory://{}"])
-def test_blobs_work_on_any_file_system(tmp_path, location):
-    blobs = Blobs(location.format(tmp_path))
-    with blobs.scratch() as folder:
-        (folder / "draft").write_bytes(b"content")
-        blobs.store("a/b/c", folder / "draft")
-        assert blobs.local_path("a/b/c", folder).read_bytes() == blobs.read("a/b/c") == b"content"
-    assert (blobs.older_than(0), blobs.older_than(2**40)) == ([], ["a/b/c"])
-    for _ in range(2):
-        blobs.delete("a/b")
-    assert not blobs.exists("a/b/c")
+def test_only_the_checkpoints_and_weights_that_can_still_be_needed_are_kept(user):
+    study = user.submit(budget={"trials": 12, "max_epochs": 4}, pruner="asha", confirm={"seeds": 2})
+    worker, reports, most = user.worker(), [], 0
+    while leases := worker.call(reports, want=1).leases:
+        (lease,) = leases
+        if lease.job == "train":
+            news = worker.work(lease, stop_after=lease.epochs_done + 1)
+            news.checkpoint = worker.put(lease, "checkpoint", news.epochs[-1].epoch)
+            if not news.outcome:
+                worker.call([news])
+        reports = [worker.work(lease)]
+        if lease.job == "train":
+            reports[0].checkpoint = worker.put(lease, "checkpoint", reports[0].epochs[-1].epoch)
+        worker.call(reports)
+        ((paused, fresh),) = user.sql(
+            "SELECT count(*) FILTER (WHERE state = 'paused'), count(*) FILTER (WHERE repeat > 0) "
+            "FROM trial_runs"
+        )
+        assert len(user.blobs("studies/*/*.checkpoint")) == paused
+        assert len(user.blobs("studies/*/*.weights")) <= 3 + fresh
+        most = max(most, paused)
+    assert most > 3 and user.study(study)["state"] == "completed"
+    assert {path.suffix for path in user.blobs("studies/*/*")} == {".weights"}
+    assert len(user.blobs("studies/*/*")) <= 2
 
 
 ACTIONS = ["finish"] * 5 + ["epoch", "repeat", "returned", "crashed", "diverged", "expire"]

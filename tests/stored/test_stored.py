@@ -1,0 +1,65 @@
+"""Whatever a released version has stored, this one must open whole. See make.py."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import gatetune
+from gatetune.service.backup import restore
+from gatetune.service.store import Store
+from tests.servers.service import serve
+
+VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
+# Estimates, which a later version is free to make otherwise.
+DERIVED = {"seconds_left"}
+
+each_version = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+
+
+def assert_holds(found, stored, tolerance=0.0, place=""):
+    """A later version may add fields."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - DERIVED:
+            assert_holds(found[key], stored[key], tolerance, f"{place}.{key}")
+    elif isinstance(stored, list):
+        for index, pair in enumerate(zip(found, stored, strict=True)):
+            assert_holds(*pair, tolerance, f"{place}[{index}]")
+    elif isinstance(stored, float):
+        assert found == pytest.approx(stored, rel=tolerance, abs=tolerance), place
+    else:
+        assert found == stored, place
+
+
+def test_a_version_is_stored():
+    assert VERSIONS
+
+
+@each_version
+def test_its_bundles_predict_as_they_did(folder):
+    for task, model in json.loads((folder / "expected.json").read_text())["models"].items():
+        predictions = gatetune.load(folder / f"{task}.zip").predict(model["inputs"])
+        assert_holds(predictions, model["predictions"], 1e-4, task)
+
+
+@each_version
+def test_its_database_answers_as_it_did_and_its_studies_go_on(folder, database_url, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    with closing(Store.open(database_url, tmp_path / "blobs")) as store:
+        assert restore(folder / "backup", store).lost_blobs == []
+    with serve(tmp_path, database_url) as user:
+        for path, answer in expected["answers"].items():
+            assert_holds(user.get(path), answer, place=path)
+        viewer = {"Authorization": f"Bearer {expected['viewer']}"}
+        for task, model in expected["models"].items():
+            path, body = f"/v1/studies/{model['study']}/predict", {"inputs": model["inputs"]}
+            answer = user.http.post(path, json=body, headers=viewer).raise_for_status().json()
+            assert_holds(answer["predictions"], model["predictions"], 1e-4, task)
+
+        reopened, paused = expected["models"]["classify"]["study"], expected["paused"]
+        user.http.patch(f"/v1/studies/{reopened}", json={"budget": {"trials": 3}})
+        user.http.post(f"/v1/studies/{paused}/resume")
+        user.worker().drain()
+        for study, trials in ((reopened, 3), (paused, 2)):
+            assert (user.study(study)["state"], len(user.trials(study))) == ("completed", trials)
