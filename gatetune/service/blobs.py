@@ -6,7 +6,6 @@ checks.
 """
 
 import hashlib
-import io
 import tempfile
 from collections import deque
 from collections.abc import Iterator
@@ -74,11 +73,6 @@ class Blobs:
         with path.open("wb") as file:
             file.writelines(self.chunks(name))
         return path
-
-    local_path = copy
-
-    def open(self, name: str) -> io.BytesIO:
-        return io.BytesIO(b"".join(self.chunks(name, sealed=True)))
 
     def exists(self, name: str) -> bool:
         return self.shelf.exists(name)

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gatetune.bundle import write_bundle
-from gatetune.service import studies
+from gatetune.service import healing, studies
+from gatetune.service.blobs import LostBlobError
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling.results import served_run, served_weights
 from gatetune.service.store import Store
@@ -27,9 +28,12 @@ class Models:
         self._finding = threading.Lock()  # each search holds a whole data set in memory
 
     def bundle(self, study_id: str) -> bytes:
-        with suppress(FileNotFoundError):  # better weights replaced these since the row was read
+        with suppress(LostBlobError):  # better weights replaced these since the row was read
             return self._bundle(study_id)
-        return self._bundle(study_id)
+        try:
+            return self._bundle(study_id)
+        except LostBlobError as error:
+            raise healing.lost_model(self._store, study_id, error.name) from None
 
     def predictor(self, study_id: str) -> "Predictor":
         return self._loaded(study_id, self._weights(study_id))

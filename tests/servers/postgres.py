@@ -88,6 +88,10 @@ class Postgres:
         return self._url(name)
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def log(self):
         return (self._folder / "log").read_text()
 
