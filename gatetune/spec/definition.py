@@ -16,7 +16,6 @@ from gatetune.spec.fields import (
     Folded,
     Markers,
     Numeric,
-    Real,
     Section,
     Text,
     folded,
@@ -35,6 +34,7 @@ MAX_EPOCHS = 100_000
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _Epochs = Annotated[int, Field(ge=1, le=MAX_EPOCHS), Numeric]
 _Few = Annotated[int, Field(ge=1, le=100), Numeric]
+_Seconds = Annotated[float, Field(gt=0, le=1e9, allow_inf_nan=False), Numeric]
 _Priority = Annotated[int, Field(ge=-1000, le=1000), Numeric]
 
 
@@ -123,7 +123,7 @@ class Budget(Section):
 
     trials: Count | None = Field(None, examples=[100])
     """The number of configurations to try. With no `seconds` either, it is 50."""
-    seconds: Annotated[Real, Field(gt=0, le=1e9)] | None = Field(None, examples=[600])
+    seconds: _Seconds | None = Field(None, examples=[600])
     """The time in which the study has work running, confirmation included."""
     max_epochs: _Epochs | None = Field(None, examples=[10])
     """The most epochs of one trial. The default follows the data's size."""
