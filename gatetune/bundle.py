@@ -10,9 +10,14 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from gatetune import __version__
 from gatetune.config import TASKS, Problem, TrialConfig
 from gatetune.errors import InputError
+from gatetune.spec.fields import quoted
 
+FORMAT = "gatetune bundle"
+# Count up with any change that an older gatetune would misread, such as a new key in `config`.
+# Bundles of every earlier version must still load.
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -38,7 +43,9 @@ def write_bundle(
 ) -> bytes:
     """`facts` is any JSON about the result (study, trial, scores); prediction does not use it."""
     description = {
+        "format": FORMAT,
         "format_version": FORMAT_VERSION,
+        "gatetune_version": __version__,
         "task": task,
         "facts": dict(facts or {}),
         "config": asdict(config),
@@ -59,7 +66,7 @@ def read_bundle(content: bytes, name: str = "the bundle") -> Bundle:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             description = json.loads(_member(archive, DESCRIPTION, len(content)))
-            _check_version(description["format_version"], description["task"], name)
+            _check_version(description, name)
             weights = _member(archive, WEIGHTS, len(content))
         return TypeAdapter(Bundle).validate_python({**description, "weights": weights})
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -79,11 +86,12 @@ def _member(archive: zipfile.ZipFile, name: str, archive_size: int) -> bytes:
     return archive.read(name)
 
 
-def _check_version(version: int, task: str, name: str) -> None:
-    if version > FORMAT_VERSION:
+def _check_version(description: Mapping[str, Any], name: str) -> None:
+    """Of a newer format nothing but its version can be relied on."""
+    if (version := description["format_version"]) > FORMAT_VERSION:
         raise InputError(
             f"{name} has format version {version}, and this gatetune reads up to "
             f"{FORMAT_VERSION}: upgrade gatetune to load it"
         )
-    if task not in TASKS:
-        raise InputError(f"{name} is for the task {task!r}: upgrade gatetune to load it")
+    if (task := description["task"]) not in TASKS:
+        raise InputError(f"{name} is for the task {quoted(task)}: upgrade gatetune to load it")

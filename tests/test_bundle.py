@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gatetune import __version__
 from gatetune.bundle import DESCRIPTION, WEIGHTS, read_bundle
 from gatetune.errors import InputError
 from gatetune.predictor import load
@@ -33,6 +34,8 @@ def edited(bundle, weights=None, **changes):
 def test_a_bundle_is_json_and_safetensors(bundle):
     assert zipfile.ZipFile(io.BytesIO(bundle)).namelist() == ["model.json", "weights.safetensors"]
     content = read_bundle(bundle)
+    description = json.loads(zipfile.ZipFile(io.BytesIO(bundle)).read(DESCRIPTION))
+    assert list(description.values())[:3] == ["gatetune bundle", 1, __version__]
     assert (content.task, content.config.hidden_size, content.facts) == (
         "classify",
         2,
@@ -44,6 +47,14 @@ def test_a_bundle_is_json_and_safetensors(bundle):
 def test_a_newer_bundle_asks_for_an_upgrade(bundle, changes):
     with pytest.raises(InputError, match="upgrade gatetune"):
         load(edited(bundle, **changes))
+
+
+def test_a_newer_bundle_may_differ_in_all_but_its_version():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(DESCRIPTION, '{"format_version": 2}')
+    with pytest.raises(InputError, match="format version 2, and this gatetune reads up to 1"):
+        load(buffer.getvalue())
 
 
 @pytest.mark.parametrize(
