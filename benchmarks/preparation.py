@@ -1,82 +1,163 @@
-"""Time and peak memory of preparing large CSV files, at one size and at ten times that.
+"""CPU time and peak memory of preparing each task and format, at one size and at ten times that.
 
-    python benchmarks/preparation.py [--megabytes 20 200] [--only text wide narrow]
+    python benchmarks/preparation.py [--megabytes 5 50] [--only text.csv wide.parquet ...]
 
 Each file is prepared and written in a fresh process. Both figures include that process's start.
+Sizes are those of the data as text. A workbook, which is slow to write, gets a fifth of them.
 """
 
 import argparse
+import json
 import multiprocessing
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 2000
 
 
-def text_rows():
-    """Reviews of 5 to 60 words, drawn from 200,000 by Zipf's law."""
+def sentences():
+    """5 to 60 words each, drawn from 200,000 by Zipf's law."""
     import numpy as np
 
     generator = np.random.default_rng(0)
     letters = generator.choice(list("abcdefghijklmnopqrstuvwxyzé"), (200_000, 12))
     words = ["".join(row[: 2 + len(str(rank))]) for rank, row in enumerate(letters)]
     words = np.array([",", ".", *words], object)
-    yield "text,label\n"
     while True:
         lengths = generator.integers(5, 60, ROWS_AT_ONCE)
         drawn = words[(len(words) ** generator.random(lengths.sum())).astype(int) - 1]
-        texts = np.split(drawn, lengths.cumsum()[:-1])
-        yield "".join(f'"{" ".join(text)}",stars{len(text) % 5}\n' for text in texts)
+        yield from (words.tolist() for words in np.split(drawn, lengths.cumsum()[:-1]))
 
 
-def series_rows(columns):
-    """A reading a minute, with a daily, a weekly and a yearly cycle."""
+def readings(columns):
+    """A time and its values for each minute, with a daily, a weekly and a yearly cycle."""
     import numpy as np
 
     generator = np.random.default_rng(0)
     start = np.datetime64("2000-01-01T00:00:00")
-    yield ",".join(["time", *(f"x{number}" for number in range(columns))]) + "\n"
     while True:
         times = start + 60 * np.arange(ROWS_AT_ONCE)
         start = times[-1] + 60
         days = times.astype(float)[:, None] / 86_400
         cycles = sum(np.sin(2 * np.pi * days / period) for period in (1, 7, 365.25))
         values = generator.normal(20 + 3 * cycles, 1, (ROWS_AT_ONCE, columns)).round(3).tolist()
-        rows = zip(times.astype(str), values, strict=True)
-        yield "".join(f"{moment},{','.join(map(str, row))}\n" for moment, row in rows)
+        yield from zip(times.astype(str), (",".join(map(str, row)) for row in values), strict=True)
 
 
-KINDS = {
-    "text": ("classify", {}, text_rows),
-    "wide": ("forecast", {"target": "x0"}, lambda: series_rows(8)),
-    "narrow": ("forecast", {}, lambda: series_rows(1)),
+def reviews():
+    yield "text,label"
+    yield from (f'"{" ".join(words)}",stars{len(words) % 5}' for words in sentences())
+
+
+def series(columns):
+    yield ",".join(["time", *(f"x{number}" for number in range(columns))])
+    yield from map(",".join, readings(columns))
+
+
+def shops():
+    """A thousand series as a German spreadsheet saves them."""
+    yield "Datum;shop;sales"
+    for moment, values in readings(1000):
+        day = f"{moment[8:10]}.{moment[5:7]}.{moment[:4]} {moment[11:16]}".replace("01.", "25.", 1)
+        for shop, value in enumerate(values.split(",")):
+            yield f"{day};shop {shop};{value.replace('.', ',')}"
+
+
+def signals(form, *header, steps=200):
+    yield from header
+    for number, (_, values) in enumerate(readings(steps)):
+        yield form.format(values=values, label=number % 3, size=values[:4])
+
+
+def treebank():
+    for words in sentences():
+        rows = (f"{n}\t{w}\t{w}\tT{len(w)}\t_\t_\t0\tdep\t_\t_\n" for n, w in enumerate(words, 1))
+        yield "".join(rows)
+
+
+def records(make):
+    return (json.dumps(make(words), ensure_ascii=False) for words in sentences())
+
+
+def tagged(words):
+    return {"tokens": words, "tags": [f"T{len(word)}" for word in words]}
+
+
+def baskets(words):
+    return {"steps": [[word[:2] for word in words[n : n + 3]] for n in range(0, len(words), 3)]}
+
+
+def scored(words):
+    return {"text": " ".join(words), "label": len(words) / 7}
+
+
+# A file's name, with its task, its `data` keys and its lines. A format that is not text is made
+# from the lines as CSV.
+FILES = {
+    "text.csv": ("classify", {}, reviews),
+    "text.parquet": ("classify", {}, reviews),
+    "text.jsonl": ("regress", {}, lambda: records(scored)),
+    "signals.csv": ("classify", {}, lambda: signals("{label},{values}")),
+    "long.csv": ("classify", {}, lambda: signals("{label},{values}", steps=2000)),
+    "signals.npz": ("classify", {}, lambda: signals("{label},{values}")),
+    "signals.ts": (
+        "classify",
+        {},
+        lambda: signals("{values}:{label}", "@classLabel true", "@data"),
+    ),
+    "signals.jsonl": ("regress", {}, lambda: signals('{{"x": [{values}], "y": {size}}}')),
+    "tags.conllu": ("tag", {}, treebank),
+    "tags.conll": (
+        "tag",
+        {},
+        lambda: ("".join(f"{w} T{len(w)}\n" for w in s) for s in sentences()),
+    ),
+    "tags.jsonl": ("tag", {}, lambda: records(tagged)),
+    "prose.txt": ("language_model", {}, lambda: map(" ".join, sentences())),
+    "baskets.jsonl": ("next_items", {}, lambda: records(baskets)),
+    "narrow.csv": ("forecast", {}, lambda: series(1)),
+    "wide.csv": ("forecast", {"target": "x0"}, lambda: series(8)),
+    "wide.parquet": ("forecast", {"target": "x0"}, lambda: series(8)),
+    "wide.xlsx": ("forecast", {"target": "x0"}, lambda: series(8)),
+    "shops.csv": ("forecast", {"series": "shop"}, shops),
 }
 
 
-def make(kind, path, megabytes):
-    with path.open("w", encoding="utf-8") as file:
-        for rows in KINDS[kind][2]():
-            if file.tell() >= megabytes * 1e6:
+def make(path, megabytes):
+    """Write the file, and return the size of its data as text."""
+    import numpy as np
+    import pandas as pd
+
+    size, wanted = 0, megabytes * (2e5 if path.suffix == ".xlsx" else 1e6)
+    with path.open("wb") as file:
+        for line in FILES[path.name][2]():
+            if (size := size + file.write(f"{line}\n".encode())) >= wanted:
                 break
-            file.write(rows)
+    if path.suffix == ".parquet":
+        pd.read_csv(path).to_parquet(path)
+    elif path.suffix == ".xlsx":
+        pd.read_csv(path, parse_dates=["time"]).to_excel(path, index=False)
+    elif path.suffix == ".npz":
+        rows = np.loadtxt(path, delimiter=",")
+        np.savez(path, X=rows[:, 1:], y=rows[:, 0])
+    return size
 
 
-def measure(kind, path):
-    """Seconds, examples, and the peak resident bytes after the imports and at the end."""
-    started = time.perf_counter()
+def measure(path):
+    """CPU seconds, examples, and the peak resident bytes after the imports and at the end."""
     from gatetune.data.prepare import prepare
     from gatetune.data.readers import Source
     from gatetune.spec.definition import DataSpec
 
-    task, settings, _ = KINDS[kind]
+    task, settings, _ = FILES[path.name]
     at_start = peak_bytes()
     data = DataSpec(train=path.name, **settings)
     prepared = prepare(task, data, {"train": Source(path, path.name)})
     prepared.write(path.with_suffix(".safetensors"))
     examples = sum(prepared.summary["examples"].values())
-    return time.perf_counter() - started, examples, at_start, peak_bytes()
+    return time.process_time(), examples, at_start, peak_bytes()
 
 
 def peak_bytes():
@@ -92,21 +173,19 @@ def in_fresh_process(function, *arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--megabytes", type=float, nargs="+", default=[20, 200])
-    parser.add_argument("--only", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--megabytes", type=float, nargs="+", default=[5, 50])
+    parser.add_argument("--only", nargs="+", choices=FILES, default=list(FILES))
     options = parser.parse_args()
-    print("| File | Task | MB | Examples | Seconds | Peak MB | Of it imports | Peak ÷ file |")
-    print("|---|---|---|---|---|---|---|---|")
-    for kind in options.only:
+    print("| File | Task | MB | Examples | CPU seconds | Peak MB | Of it imports |")
+    print("|---|---|---|---|---|---|---|")
+    for name in options.only:
         for megabytes in options.megabytes:
             with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / f"{kind}.csv"
-                make(kind, path, megabytes)
-                size = path.stat().st_size
-                seconds, examples, at_start, peak = in_fresh_process(measure, kind, path)
+                size = make(Path(folder) / name, megabytes)
+                seconds, examples, at_start, peak = in_fresh_process(measure, Path(folder) / name)
             print(
-                f"| {kind} | {KINDS[kind][0]} | {size / 1e6:.0f} | {examples:,} | {seconds:.1f} "
-                f"| {peak / 1e6:.0f} | {at_start / 1e6:.0f} | {peak / size:.1f} |",
+                f"| {name} | {FILES[name][0]} | {size / 1e6:.1f} | {examples:,} | {seconds:.2f} "
+                f"| {peak / 1e6:.0f} | {at_start / 1e6:.0f} |",
                 flush=True,
             )
 

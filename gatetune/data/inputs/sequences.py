@@ -1,5 +1,6 @@
 """What `classify` and `regress` share: each row is a text or a numeric series."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from gatetune.data.examples.columns import ColumnKey, find_all, names_of
 from gatetune.data.inputs.signals import SignalEncoder, Signals
 from gatetune.data.inputs.texts import TextEncoder, Texts
 from gatetune.data.ragged import Batch
-from gatetune.data.readers import Source, Table, format_of, kind_of, read_lines, read_table
+from gatetune.data.readers import Column, Source, Table, format_of, kind_of, read_lines, read_table
 from gatetune.data.request import Request, Tables
 from gatetune.spec.definition import DataSpec
 
@@ -21,7 +22,13 @@ class SequenceCodec(Codec):
     text_delimiter: str | None = None
 
     def read(self, source: Source, data: DataSpec) -> list[Any]:
-        if isinstance(self.encoder, TextEncoder) and format_of(source, data) == "text":
+        form = format_of(source, data)
+        if self.reading.format == "labelled" and form in (None, "text", "labelled"):
+            table = read_table(source, data.model_copy(update={"format": "labelled"}))
+            if not self.could_be_targets(table.columns[0]):
+                return read_lines(source, data)
+            return self.encoder.read(table)
+        if isinstance(self.encoder, TextEncoder) and form == "text":
             lines = read_lines(source, data)
             cut = sum(self.text_delimiter in line for line in lines) if self.text_delimiter else 0
             if cut <= 0.9 * len(lines):
@@ -30,6 +37,10 @@ class SequenceCodec(Codec):
 
     def encode(self, inputs: Sequence[Any]) -> Batch:
         return self.encoder.encode(inputs)
+
+    @abstractmethod
+    def could_be_targets(self, words: Column) -> bool:
+        """Whether the first words of a file's lines are targets, and no part of the texts."""
 
 
 def text_delimiter(table: Table, data: DataSpec) -> str | None:

@@ -1,6 +1,6 @@
 """A word as the ids of itself, its affixes and its shape, so that unknown words say something."""
 
-import itertools
+from itertools import groupby, islice
 from typing import Self
 
 import numpy as np
@@ -44,26 +44,27 @@ class Speller(BaseModel):
         """Learn from the steps that the mask selects, and encode every step."""
         words = tokens.folded(lowercase=lowercase)
         lexicon = learn_words(words, training, request, min_count=min_count, lowercase=lowercase)
-        features = []
-        for values in _features(tokens.words, affixes):
+        spellings, uses, features = _features(tokens.words, affixes), tokens.counts(training), []
+        for values in spellings:
             encoded = values.dictionary_encode()
-            counts = np.bincount(encoded.indices.to_numpy(), tokens.counts(training))
+            counts = np.bincount(encoded.indices.to_numpy(), uses)
             features.append(Vocabulary.of(encoded.dictionary, counts, counts >= _FEWEST_USES))
         vocabulary = lexicon.vocabulary
         speller = cls(
             lowercase=lowercase, vocabulary=vocabulary, affixes=affixes, features=features
         )
-        inputs = speller.encode(tokens)
+        inputs = speller._encode(tokens, spellings)
         lexicon.teach_unknown(inputs[:, 0], training)
         size = vocabulary.size + sum(feature.size for feature in features)
         return speller, lexicon.steps(inputs, size)
 
     def encode(self, tokens: Tokens) -> Array:
+        return self._encode(tokens, _features(tokens.words, self.affixes))
+
+    def _encode(self, tokens: Tokens, spellings: list[pa.Array]) -> Array:
         ids = [self.vocabulary.ids(normalized(tokens.words, lowercase=self.lowercase))]
         first = self.vocabulary.size
-        for feature, values in zip(
-            self.features, _features(tokens.words, self.affixes), strict=True
-        ):
+        for feature, values in zip(self.features, spellings, strict=True):
             ids.append(feature.ids(values) + first)
             first += feature.size
         inputs: Array = np.stack(ids, axis=1)[tokens.indices]
@@ -74,16 +75,20 @@ def _features(words: pa.Array, affixes: tuple[int, ...]) -> list[pa.Array]:
     if not affixes:
         return []
     lower = normalized(words, lowercase=True)
-    shapes = map(_shape, normalized(words, lowercase=False).to_pylist())
     return [
         *(pc.utf8_slice_codeunits(lower, *((0, n) if n > 0 else (n,))) for n in affixes),
-        pa.array(shapes, pa.large_string()),
+        _shapes(normalized(words, lowercase=False).to_pylist()),
     ]
 
 
-def _shape(word: str) -> str:
+def _shapes(words: list[str]) -> pa.Array:
     """Runs of capitals, letters and digits, each as one sign: "McCoy-3" is "AaAa"."""
-    signs = (
-        "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word
-    )
-    return "".join(sign for sign, _ in itertools.islice(itertools.groupby(signs), _SHAPE_LENGTH))
+    signs = {
+        ord(c): "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c
+        for c in set("".join(words))
+    }
+    signed = pa.array([word.translate(signs) for word in words], pa.large_string())
+    distinct = signed.dictionary_encode()
+    runs = (groupby(each) for each in distinct.dictionary.to_pylist())
+    shapes = ["".join(sign for sign, _ in islice(each, _SHAPE_LENGTH)) for each in runs]
+    return pa.array(shapes, pa.large_string()).take(distinct.indices)

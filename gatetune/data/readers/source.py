@@ -58,7 +58,9 @@ def open_bytes(source: Source) -> IO[bytes]:
 def check_file(source: Source, limit: int | None = None) -> None:
     """Refuses a file that is absent, damaged or too large, before any of it is kept in memory."""
     try:
-        if source.path.stat().st_size > limits.UPLOAD_BYTES:
+        if not (size := source.path.stat().st_size):
+            raise source.error("is empty")
+        if size > limits.UPLOAD_BYTES:
             raise source.error(f"is over the limit of {limits.UPLOAD_BYTES / limits.GIB:g} GiB")
         with open_bytes(source) as file:
             while isinstance(file, gzip.GzipFile) and file.read(BLOCK_BYTES):

@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,10 @@ from gatetune.data import limits
 from gatetune.data.readers.source import Notes, Source
 from gatetune.data.wording import listed
 from gatetune.errors import InputError
+from gatetune.ragged import offsets_of
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
+from gatetune.spec.preview import Kind
 
 _SAMPLE_ROWS = 1000
 _PIECE_BYTES = 1 << 20
@@ -53,6 +55,8 @@ class Column:
     position: int
     cells: pa.ChunkedArray
     origin: Origin
+    # Where `kind_of` keeps its answer.
+    kind: Kind | None = field(default=None, init=False)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -108,6 +112,10 @@ class Table:
         self.notes = origin.notes
         self.error = origin.error
         self.columns = [Column(title, place, cells, origin) for place, title, cells in columns]
+        self._by_position = {column.position: column for column in self.columns}
+        self._by_name: dict[str, list[Column]] = {}
+        for column in self.columns:
+            self._by_name.setdefault(fold(column.name), []).append(column)
         self.delimiter: str | None = None
         self.default_inputs: list[Column] = []
         self.default_target: Column | None = None
@@ -125,9 +133,8 @@ class Table:
 
     def find(self, name: str, field: str | None = None) -> Column | None:
         """The column of that name, in whatever case or spacing."""
-        found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if fold(column.name) == fold(name)
-        ]
+        alike = self._by_name.get(fold(name), [])
+        found = [column for column in alike if column.name == name] or alike
         if len(found) > 1:
             raise self.source.error(
                 f"columns {found[0].position} and {found[1].position} are both called "
@@ -155,7 +162,7 @@ class Table:
     def _at(self, position: int) -> Column | None:
         if position < 0:
             return self.columns[position] if -position <= len(self.columns) else None
-        return next((column for column in self.columns if column.position == position), None)
+        return self._by_position.get(position)
 
     def _absence(self, key: str | int) -> str:
         if isinstance(key, int):
@@ -215,9 +222,7 @@ def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
 
 
 def lists_of(items: pa.Array, lengths: Sequence[int] | NDArray[np.int64]) -> pa.ListArray:
-    offsets = np.zeros(len(lengths) + 1, np.int32)
-    np.cumsum(lengths, out=offsets[1:])
-    return pa.ListArray.from_arrays(offsets, items)
+    return pa.ListArray.from_arrays(offsets_of(np.asarray(lengths)).astype(np.int32), items)
 
 
 def with_items(lists: pa.Array, items: pa.Array) -> pa.ListArray:

@@ -5,19 +5,22 @@ import numpy as np
 from gatetune.data.codec import Prediction, log_softmax
 from gatetune.data.examples.baselines import constant_guess, scored
 from gatetune.data.examples.columns import choose_columns, repeats_values
-from gatetune.data.examples.labels import checked_labels, number_classes, read_labels
+from gatetune.data.examples.labels import checked_labels, number_classes, read_labels, recoded
 from gatetune.data.examples.layout import SAMPLES, Layout
 from gatetune.data.examples.rows import Rows
 from gatetune.data.inputs.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
-from gatetune.data.readers import read_table
+from gatetune.data.readers import Column, read_table, to_labels
 from gatetune.data.request import Request, release
 from gatetune.scores import Array
 
 
 class TaskCodec(SequenceCodec):
     labels: list[str]
+
+    def could_be_targets(self, words: Column) -> bool:
+        return bool((recoded(to_labels(words), self.labels) >= 0).mean() > 0.5)
 
     def decode(self, batch: Batch, outputs: Array) -> list[Prediction]:
         chances = np.exp(log_softmax(outputs.astype(np.float64))).tolist()

@@ -12,7 +12,7 @@ from gatetune.data.inputs.scaling import Scaler
 from gatetune.data.inputs.sequences import SequenceCodec, read_sequences, text_delimiter
 from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
-from gatetune.data.readers import kind_of, read_table, to_numbers
+from gatetune.data.readers import Column, kind_of, read_table, to_numbers
 from gatetune.data.request import Request, release
 from gatetune.errors import InputError
 from gatetune.scores import Array, Outcomes
@@ -20,6 +20,9 @@ from gatetune.scores import Array, Outcomes
 
 class TaskCodec(SequenceCodec):
     scaler: Scaler
+
+    def could_be_targets(self, words: Column) -> bool:
+        return kind_of(words) == "number"
 
     def decode(self, batch: Batch, outputs: Array) -> list[Prediction]:
         return [{"value": value} for value in self.scaler.unscale(outputs[:, 0], 0).tolist()]

@@ -271,3 +271,13 @@ def test_an_empty_column_is_named_and_no_other_takes_its_place(classify):
         classify([HEADER, *((text, "") for text, _ in ROWS)])
     with pytest.raises(InputError, match="no row is left without an empty label"):
         classify([("text", "source", "label"), *((*row, "") for row in ROWS)], input="text")
+
+
+@pytest.mark.parametrize("name", ["new.txt", "new.test"])
+def test_lines_to_predict_for_lose_their_first_word_only_if_it_is_a_label(tmp_path, name):
+    lines = "".join(f"{'ab'[n % 2]} word{n % 3} and w{n}\n" for n in range(40))
+    result = prepared("classify", write(tmp_path / "train.txt", lines), format="labelled")
+    codec = codec_of("classify", result)
+    for content in ("a so good\nb not, no\n", "so good\nnot, no\n"):
+        source = Source(write(tmp_path / name, content), name)
+        assert codec.read(source, codec.settings_for(source)) == ["so good", "not, no"]

@@ -29,6 +29,11 @@ _YEARS = range(1500, 2200)
 
 
 def kind_of(column: Column) -> Kind:
+    column.kind = column.kind or _kind(column)
+    return column.kind
+
+
+def _kind(column: Column) -> Kind:
     sample = column.sample()
     if not len(sample):
         return "empty"

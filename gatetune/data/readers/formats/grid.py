@@ -23,6 +23,7 @@ from gatetune.data.readers.table import (
     with_items,
 )
 from gatetune.data.wording import counted
+from gatetune.ragged import offsets_of
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
 
@@ -99,8 +100,7 @@ class _Builder:
     def without_empty_rows(self, rows: Rows) -> Rows:
         rows = Rows(with_items(rows.cells, trim(rows.cells.flatten())), rows.lines)
         offsets = np.asarray(rows.cells.offsets)
-        text_offsets = np.cumsum(np.asarray(pc.binary_length(rows.cells.values)))
-        empty = np.diff(np.concatenate([[0], text_offsets])[offsets]) == 0
+        empty = np.diff(offsets_of(np.asarray(pc.binary_length(rows.cells.values)))[offsets]) == 0
         self._tally("left out for being empty", rows.lines[empty])
         return rows.where(~empty)
 
@@ -132,7 +132,7 @@ class _Builder:
         self._refuse_long_rows(rows, widths > width)
         if self.delimiter is not None:
             self._tally("filled up with empty cells", rows.lines[widths < width])
-        cells, starts = rows.cells.flatten(), np.cumsum(widths) - widths
+        cells, starts = rows.cells.flatten(), offsets_of(widths)[:-1]
         shortest = widths.min()
         for i, chunks in enumerate(self.chunks):
             if i < shortest:

@@ -98,11 +98,10 @@ def _decode(source: Source, text: str, line: int) -> Any:
     try:
         return JSON.decode(text.rstrip().removesuffix(","))
     except json.JSONDecodeError as error:
-        raise source.error(
-            f"is not valid JSON: {error.msg.lower()} (character {error.colno}). "
-            "JSON Lines has one whole object on each line",
-            line + error.lineno - 1,
-        ) from error
+        message = f"is not valid JSON: {error.msg.lower()} (character {error.colno})"
+        if error.lineno == 1:
+            message += ". JSON Lines has one whole object on each line"
+        raise source.error(message, line + error.lineno - 1) from error
     except RepeatedKeyError as error:
         raise source.error(str(error), line) from error
     except RecursionError as error:

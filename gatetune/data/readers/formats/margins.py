@@ -15,7 +15,7 @@ MARGIN_ROWS = 30
 _NUMERAL = re.compile(r"[-+−($€£\[]*[.,]?\d[\d\s.,:/'TZeE+\-−%)$€£\[\]]*")
 _DIGITS = re.compile(r"\d+")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\b(?P<rest>.{0,12})", re.IGNORECASE)
-_RULE = re.compile(r"[-=+:| ]*(--|==)[-=+:| ]*")
+_RULE = re.compile(r"[+:| ]*[-=][-=+:| ]*")
 _NAME_WORDS = 5
 
 

@@ -21,6 +21,7 @@ from gatetune.data.readers.table import (
 )
 from gatetune.data.readers.text import in_blocks, open_lines
 from gatetune.data.wording import listed
+from gatetune.ragged import offsets_of, ranges
 from gatetune.spec.definition import DataSpec
 
 _CHUNK_VALUES = 500_000
@@ -114,9 +115,8 @@ def _channels(origin: Origin, start: int, parts: pa.Array, channels: int) -> pa.
             start + row, f"its channels have from {sizes[row].min()} to {sizes[row].max()} steps"
         )
     lengths = sizes[:, 0]
-    step = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    channel_starts = (np.cumsum(sizes) - sizes.ravel()).reshape(-1, channels)
-    order = np.repeat(channel_starts, lengths, axis=0) + step[:, None]
+    channel_starts = offsets_of(sizes.ravel())[:-1].reshape(-1, channels)
+    order = np.stack([ranges(starts, lengths) for starts in channel_starts.T], axis=1)
     values = pc.utf8_trim_whitespace(split.flatten().take(order.ravel()))
     return _steps(values, lengths, channels)
 
@@ -150,7 +150,7 @@ def read_npz(source: Source, data: DataSpec) -> Table:
         )
     targets = targets.ravel()
     if targets.dtype.kind == "S":
-        targets = np.char.decode(targets, errors="replace")
+        targets = np.strings.decode(targets, errors="replace")
     labels = pa.array(targets.tolist())
     return _series_table(
         origin, series, [labels if targets.dtype.kind in "iuf" else as_text(labels)]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from gatetune.spec.fields import quoted
 _CONLLU_FIELDS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 _METADATA = re.compile(r"#\s*[\w.: -]+\s=\s|#\s*(newdoc|newpar)\b")
+_UNUSUAL = re.compile("^#|-DOCSTART-")
 _BLANKS = re.compile(" +")
 _HEADER = re.compile(r"(word|token)s?\s(.*\s)?\w*(tag|label|ner)s?", re.IGNORECASE)
 _CHUNK_WORDS = 50_000
@@ -82,6 +83,8 @@ def read_conll(source: Source, data: DataSpec) -> Table:
     def words(first: int, lines: list[str]) -> Sentence:
         nonlocal width, documents, header
         rows = list(map(_cut, lines))
+        if width and set(map(len, rows)) == {width} and not _UNUSUAL.search("\n".join(lines)):
+            return rows
         usual = 0 if lines[-1].startswith("#") else len(rows[-1])
         sentence: Sentence = []
         for number, (line, fields) in enumerate(zip(lines, rows, strict=True), first):
@@ -116,7 +119,9 @@ def read_conll(source: Source, data: DataSpec) -> Table:
 
 
 def _cut(line: str) -> list[str]:
-    return line.split("\t") if "\t" in line else _BLANKS.split(line)
+    if "\t" in line:
+        return line.split("\t")
+    return _BLANKS.split(line) if "  " in line else line.split(" ")
 
 
 def _variety(column: Column) -> int:
@@ -173,5 +178,5 @@ def _paragraphs(lines: Iterator[str]) -> Iterator[Paragraph]:
 
 def _fields(sentences: list[Sentence]) -> list[pa.Array]:
     lengths = list(map(len, sentences))
-    fields = zip(*(word for sentence in sentences for word in sentence), strict=True)
-    return [lists_of(trim(pa.array(field, pa.string())), lengths) for field in fields]
+    cells, width = list(chain.from_iterable(chain.from_iterable(sentences))), len(sentences[0][0])
+    return [lists_of(trim(pa.array(cells[i::width], pa.string())), lengths) for i in range(width)]

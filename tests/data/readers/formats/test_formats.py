@@ -333,3 +333,29 @@ def test_other_encodings_are_asked_for_by_name(read):
     assert read(content, "a.txt", read_text, encoding="cp1251").text.startswith("Привет")
     with pytest.raises(InputError, match="'rot13' is not a known encoding"):
         read(content, "a.txt", read_text, encoding="rot13")
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_object_of_splits_is_one_table(read, rows, indent):
+    parts = {"train": [{"text": "a"}, {"text": "b"}], "dev": [{"text": "c"}], "version": 2}
+    table = read(json.dumps(parts, indent=indent), "a.json")
+    assert rows(table) == [["text"], ["a"], ["b"], ["c"]]
+    assert "the examples of 'train', 'dev' are read as one table" in table.notes[0]
+
+
+def test_a_column_called_test_is_no_split(read, rows):
+    assert rows(read(jsonl([{"test": [1, 2]}] * 2), "a.jsonl")) == [["test"], ["1 2"], ["1 2"]]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.xlsx", "a.parquet", "a.npz", "a.ts", "a.conllu"])
+def test_an_empty_file_is_called_that(read, name):
+    with pytest.raises(InputError, match="is empty"):
+        read("", name)
+
+
+def test_finding_a_column_does_not_go_through_all_the_others(read, monkeypatch):
+    table = read(jsonl([{f"T{n}": n for n in range(300)}]), "a.jsonl")
+    folded = []
+    monkeypatch.setattr("gatetune.data.readers.table.fold", lambda n: folded.append(n) or n.lower())
+    assert table.column("t299", "data.input").position == 299
+    assert folded == ["t299"]

@@ -12,6 +12,7 @@ HEADER = "date,sales,price\n"
         "Shop,Figures,\n" + HEADER + SALES,
         "# Exported: 2024-02-01\n# By: the till\n" + HEADER + SALES,
         HEADER + ",pieces,EUR\n" + SALES,
+        HEADER + ",,-\n" + SALES,
         HEADER + SALES + "Total,26,12\n",
         HEADER + SALES + "Prices include tax,,\n",
     ],
