@@ -75,6 +75,8 @@ async def handle(request: Request, error: Exception) -> Response:
             return _invalid(cast(dict[str, Any], error.errors()[0]))
         case HTTPException(__cause__=RecursionError()):
             return problem(400, "The body is nested too deeply.")
+        case HTTPException(__cause__=ValueError()):
+            return problem(400, "The body is not UTF-8, or holds a number with too many digits.")
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():

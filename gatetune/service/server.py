@@ -6,12 +6,14 @@ from typing import Self
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gatetune.errors import GatetuneError
 
 _GRACE_SECONDS = 3
 # Longer than any client's pause between polls, so that none finds its connection just closed.
 _KEEP_ALIVE_SECONDS = 75
+_MAX_HEADER_BYTES = 64 << 10
 
 
 class Server:
@@ -26,6 +28,7 @@ class Server:
         config = uvicorn.Config(
             app,
             lifespan="on",
+            http=_BoundedHeaders,
             ws="none",
             log_config=None,
             access_log=False,
@@ -47,6 +50,26 @@ class Server:
         self._uvicorn.should_exit = True
         self._thread.join()
         self._socket.close()
+
+
+class _BoundedHeaders(HttpToolsProtocol):
+    """uvicorn's fast parser would collect headers without end, before any token is asked for."""
+
+    _pending_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._pending_bytes += len(data)
+        super().data_received(data)
+        if self._pending_bytes > _MAX_HEADER_BYTES:
+            self.send_400_response(f"The headers are over {_MAX_HEADER_BYTES:,} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._pending_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._pending_bytes = 0
+        super().on_body(body)
 
 
 def _listen(host: str, port: int) -> socket.socket:

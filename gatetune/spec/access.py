@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Role = Literal["admin", "user", "viewer", "worker"]
 
-TokenName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$", examples=["research"])]
+TokenName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$", examples=["research"])]
 
 
 class Identity(BaseModel):
