@@ -29,6 +29,8 @@ if importlib.util.find_spec("hypothesis"):  # the GPU tests also run on images w
     )
     settings.load_profile("seeded")
 
+pytest_plugins = ["tests.servers.fixtures"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
