@@ -20,8 +20,8 @@ def train(user, tmp_path):
     user.submit(space={"hidden_size": 16}, budget={"trials": 1, "max_epochs": 20})
     worker = user.worker()
     lease = worker.lease()
-    (tmp_path / "data").write_bytes(user.http.get(BLOB_PATH + lease.data).content)
-    trial = Trial(lease.spec, Dataset.load(tmp_path / "data"), open_device("cpu", 1))
+    dataset = Dataset.load(user.store.blobs.copy(lease.data, tmp_path))
+    trial = Trial(lease.spec, dataset, open_device("cpu", 1))
 
     def more(epochs):
         numbers = [finish(trial.run_epoch()).epoch for _ in range(epochs)]
