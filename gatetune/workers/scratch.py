@@ -14,8 +14,6 @@ _PREFIX = "gatetune-worker-"
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A temporary folder. Those that killed workers left behind are removed on the way."""
-    _remove_abandoned()
     draft = Path(tempfile.mkdtemp())
     with _locked(draft):
         # It gets the name that other workers look for only once it is locked.
@@ -26,10 +24,12 @@ def scratch_folder() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _remove_abandoned() -> None:
+def abandoned_folders() -> Iterator[Path]:
+    """The folders that killed workers have left behind. Each is removed after its turn."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(folder):
             if folder.stat().st_uid == os.getuid():
+                yield folder
                 shutil.rmtree(folder)
 
 

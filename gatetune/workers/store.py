@@ -23,7 +23,7 @@ class Store:
     """A job gets hard links in a folder of its own, so the caches may delete at any time."""
 
     def __init__(self, folder: Path, remote: Remote, data_bytes: int) -> None:
-        self._folder = folder
+        self.folder = folder
         self._remote = remote
         self._data = FileCache(data_bytes, DATA_FILES)
         self._states = FileCache(STATE_BYTES, STATE_FILES)
@@ -37,7 +37,7 @@ class Store:
 
     @contextmanager
     def job_folder(self) -> Iterator[Path]:
-        folder = Path(tempfile.mkdtemp(dir=self._folder))
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
         try:
             yield folder
         finally:
@@ -79,10 +79,10 @@ class Store:
     def touch(self) -> None:
         """A health check reads from the folder's age when the server last answered."""
         with suppress(OSError):
-            os.utime(self._folder)
+            os.utime(self.folder)
 
     async def _link_data(self, job: Job) -> None:
-        cached = self._folder / f"{_digest(job.lease.data)}.data"
+        cached = self.folder / f"{_digest(job.lease.data)}.data"
         async with self._downloads.setdefault(cached, asyncio.Lock()):
             if cached in self._data.checksums:
                 job.data.hardlink_to(cached)
@@ -97,7 +97,7 @@ class Store:
         job.checksums[path] = await asyncio.to_thread(checksum, path)
 
     def _state(self, lease: Lease, epochs: int) -> Path:
-        return self._folder / f"{_digest(lease.study)}-{lease.run}-{epochs}.state"
+        return self.folder / f"{_digest(lease.study)}-{lease.run}-{epochs}.state"
 
 
 def _digest(name: str) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from gatetune.errors import GatetuneError
 from gatetune.spec.wire import Answer, Call, Lease, LeaseKey, Report, WorkerInfo
+from gatetune.workers import wills
 from gatetune.workers.holding import Holding
 from gatetune.workers.machine import Placement
 from gatetune.workers.messages import News
@@ -29,11 +30,15 @@ _RESTART_PAUSES = (0, 1, 5, 20)
 
 @dataclass(frozen=True)
 class Assignment:
-    """Whom to work for."""
+    """Whom to work for. `inherited` are the leases that follow on a killed worker's, in order."""
 
     remote: Remote
     store: Store
     only_study: str | None
+    inherited: list[LeaseKey]
+
+    def place(self, lease: Lease) -> int:
+        return [*self.inherited, lease.key].index(lease.key)
 
 
 class Worker:
@@ -142,11 +147,13 @@ class Worker:
     def _appetite(self, held: list[Lease]) -> tuple[int, int]:
         """How many leases could start now, and how many more to queue behind them."""
         blocked = self._slot.cause_of_death or time.monotonic() < self._full_until
-        if blocked or self._draining.done() or any(lease.alone for lease in held):
+        if blocked or self._draining.done():
             return 0, 0
+        want = max(0, self._room - len(held))
+        if self._slot.ready.capacity == 1:
+            return want, int(len(held) <= 1)
         # A device with many slots has others to keep it busy while one waits for the server.
-        ahead = self._slot.ready.capacity == 1 and len(held) <= 1
-        return max(0, self._room - len(held)), int(ahead)
+        return 0 if any(lease.alone for lease in held) else want, 0
 
     def _call(self, reports: list[Report], **request: int) -> Call:
         ready = self._slot.ready
@@ -176,9 +183,11 @@ class Worker:
             else:
                 self._holdings[report.key].heard(report)
                 self._holdings[report.key].renew(terms[report.key])
-        for lease in answer.leases:
+        for lease in sorted(answer.leases, key=self._assignment.place):
             if lease.key not in self._holdings:
                 self._hold(lease)
+        if answer.leases:
+            wills.write(self._assignment.store.folder, call.worker, self._holdings)
         self._assignment.store.forget(answer.ended_studies)
         self._heartbeat_seconds = answer.heartbeat_seconds
         # A dropped lease has freed a slot, and an idle worker goes straight back to waiting.
@@ -217,8 +226,8 @@ class Worker:
             self._disk_failing &= news.report.outcome == "returned"
 
     def _spare_disk(self, trouble: str | None) -> None:
-        if not self._disk_failing:
-            log.warning("This machine's disk fails: %s. Trials go back until it works.", trouble)
+        level = logging.DEBUG if self._disk_failing else logging.WARNING
+        log.log(level, "This machine's disk fails: %s. Trials go back until it works.", trouble)
         self._assignment.store.clear()
         self._disk_failing, self._full_until = True, time.monotonic() + FULL_SECONDS
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from gatetune import Client
 
@@ -61,6 +62,41 @@ def small_study(train, **changes):
     } | changes
 
 
+def one_trial(train, epochs):
+    budget = {"trials": 1, "max_epochs": epochs, "patience": None}
+    return small_study(train, budget=budget, pruner="none")
+
+
+def train_on(client, study):
+    """Returns once the server has heard of a further epoch."""
+    before = sum(trial.epochs for trial in client.trials(study))
+    until(lambda: sum(trial.epochs for trial in client.trials(study)) > before)
+
+
+def inch_on(slot, condition):
+    """Hold a slot back, so that even the fastest machine is caught when `condition()` comes true.
+
+    The slot is left suspended.
+    """
+
+    def after_a_moment():
+        slot.resume()
+        time.sleep(0.003)
+        slot.suspend()
+        return condition()
+
+    return until(after_a_moment)
+
+
+def log_of(process):
+    """The messages that a server or a worker has logged. Each line must be JSON."""
+    return [json.loads(line)["message"] for line in process.log.read_text().split("\n")[:-1]]
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
 class Machine:
     def __init__(self, root):
         self.home, self.folder, self.temporary = root / "home", root / "work", root / "tmp"
@@ -79,7 +115,10 @@ class Machine:
         return self
 
     def __exit__(self, *_):
-        for process in self._processes:
+        self.kill(self._processes)
+
+    def kill(self, processes):
+        for process in processes:
             process.kill()
             process.wait()
             process.stdout.close()
@@ -89,11 +128,14 @@ class Machine:
         return name
 
     def start(self, *arguments, **environment):
+        return self.launch([GATETUNE, *arguments], **environment)
+
+    def launch(self, command, **environment):
         """Like a shell's job, it has a process group of its own."""
         log = self.folder.parent / f"{len(self._processes)}.log"
         with log.open("w") as errors:
             process = subprocess.Popen(
-                [GATETUNE, *map(str, arguments)],
+                list(map(str, command)),
                 cwd=self.folder,
                 env=self.environment | environment,
                 stdout=subprocess.PIPE,

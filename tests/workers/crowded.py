@@ -10,7 +10,8 @@ from pathlib import Path
 from gatetune.errors import DeviceBusyError, DeviceFaultError, GatetuneError
 from gatetune.training.cpu import CpuDevice, CpuEngine
 
-RAISES, FAULTS, FAULTS_IN_COMPANY, DIES, BUSY_IN_COMPANY, HANGS, NEVER_ENDS = range(11, 18)
+RAISES, FAULTS, FAULTS_IN_COMPANY, DIES, BUSY_IN_COMPANY, HANGS, NEVER_ENDS, SLOW = range(11, 19)
+SLOW_SECONDS = 4  # for a start, and for an epoch
 MEMORY = 100  # in hidden units
 
 _START = (
@@ -19,6 +20,7 @@ _START = (
 )
 PROGRAM = (sys.executable, "-P", "-c", _START.format("CrowdedDevice"))
 CPU_ONLY_PROGRAM = (sys.executable, "-P", "-c", _START.format("cpu_only"))
+COMPILING_PROGRAM = (sys.executable, "-P", "-c", _START.format("compiling"))
 
 
 class CrowdedDevice(CpuDevice):
@@ -48,6 +50,9 @@ class CrowdedEngine(CpuEngine):
     def train(self, *arguments):
         for _ in itertools.count() if self.width == NEVER_ENDS else range(20):
             yield False
+        for _ in range(10 * SLOW_SECONDS if self.width == SLOW else 0):
+            time.sleep(0.1)
+            yield True
         in_company = len(self.device.engines) > 1
         if self.width == RAISES:
             raise ArithmeticError("an unlucky width")
@@ -64,6 +69,11 @@ class CrowdedEngine(CpuEngine):
 
     def close(self):
         self.device.engines.remove(self)
+
+
+def compiling(name, slots):
+    time.sleep(SLOW_SECONDS)
+    return CrowdedDevice(name, slots)
 
 
 def cpu_only(name, slots):

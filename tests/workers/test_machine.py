@@ -6,6 +6,7 @@ import pytest
 
 from gatetune.errors import InputError
 from gatetune.workers import machine
+from gatetune.workers.limits import Limits
 from gatetune.workers.machine import plan
 
 
@@ -45,10 +46,19 @@ def test_a_device_that_is_not_there_is_refused(gpus, device, message):
 
 def test_slots_get_one_thread_and_no_token(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
-    monkeypatch.setenv("GATETUNE_TOKEN", "secret")
+    for name in ("GATETUNE_TOKEN", "GATETUNE_DATABASE_URL", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "a secret")
     environment = machine.slot_environment()
     assert environment["OMP_NUM_THREADS"] == environment["MKL_NUM_THREADS"] == "1"
-    assert "GATETUNE_TOKEN" not in environment
+    assert "a secret" not in environment.values()
+
+
+def test_limits_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("GATETUNE_CACHE_SIZE", "1.5 GiB")
+    assert Limits.of_environment().cache_size == 3 * 2**29
+    monkeypatch.setenv("GATETUNE_STALL_SECONDS", "never")
+    with pytest.raises(InputError, match=r"GATETUNE_STALL_SECONDS: .* integer"):
+        Limits.of_environment()
 
 
 @pytest.mark.parametrize(

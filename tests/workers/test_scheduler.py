@@ -15,8 +15,18 @@ from gatetune.training.cpu import CpuDevice
 from gatetune.training.evaluation import score_test
 from gatetune.training.trial import Trial
 from gatetune.training.work import finish
-from gatetune.workers import jobs
-from gatetune.workers.messages import NOTICES, ORDERS, Drop, Job, News, Renewal, as_line, checksum
+from gatetune.workers import jobs, scheduler
+from gatetune.workers.messages import (
+    NOTICES,
+    ORDERS,
+    Drop,
+    Job,
+    News,
+    Pulse,
+    Renewal,
+    as_line,
+    checksum,
+)
 from gatetune.workers.scheduler import Scheduler
 from tests import problems
 from tests.workers import crowded
@@ -56,9 +66,9 @@ class Bench:
     def order(self, order):
         self.scheduler.obey(ORDERS.validate_json(as_line(order)))
 
-    def renew(self, job, deadline=None, bar=None, caught_up=False):
-        run = job.lease.run
-        self.order(Renewal(run=run, attempt=1, deadline=deadline, bar=bar, caught_up=caught_up))
+    def renew(self, job, **terms):
+        terms = {"deadline": None, "bar": None, "caught_up": False} | terms
+        self.order(Renewal(run=job.lease.run, attempt=1, **terms))
 
     def advance(self, rounds=10**6):
         for _ in range(rounds):
@@ -151,6 +161,47 @@ def test_when_time_is_up_a_trial_hands_in_its_best_epoch(tmp_path):
     assert len(bench.device.companies) == 1
 
 
+def test_a_recalled_trial_ends_its_epoch_and_leaves_a_checkpoint(tmp_path):
+    bench = Bench(tmp_path, capacity=1)
+    running, queued = bench.give(epochs=9), bench.give()
+    bench.advance(rounds=5)
+    for job in (running, queued):
+        bench.renew(job, recalled=True)
+    bench.advance()
+    report = bench.last(running)
+    assert (report.outcome, len(report.epochs)) == ("returned", 1)
+    assert (bench.last(queued).outcome, bench.values(queued)) == ("returned", [])
+
+    checkpoint = running.outgoing(report.checkpoint).read_bytes()
+    resumed = bench.give(epochs=9, epochs_done=1, start=checkpoint)
+    bench.advance()
+    assert bench.values(running) + bench.values(resumed) == bare_values(running)
+
+
+@pytest.mark.parametrize("file", ["data", "start"])
+def test_a_file_damaged_on_this_machine_is_not_trained_on(bench, file):
+    start = bare(Bench(bench.folder).give(), epochs=1).checkpoint()
+    next(bench.runs)
+    job = bench.give(start=start, epochs_done=1)
+    content = bytearray((job.folder / file).read_bytes())
+    content[-5] ^= 1
+    (job.folder / file).write_bytes(content)
+    bench.advance()
+    (news,) = bench.news(job)
+    assert (news.report.outcome, news.report.epochs, news.hindrance) == ("returned", [], "disk")
+    assert "damaged" in news.report.reason
+
+
+def test_a_pulse_names_only_the_trials_that_wait_for_the_device_in_vain(tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "_PULSE_SECONDS", 0)
+    bench = Bench(tmp_path, capacity=2)
+    stuck, sound, queued = bench.give(crowded.NEVER_ENDS), bench.give(), bench.give()
+    bench.advance(rounds=25)
+    pulses = [notice.stuck for notice in bench.notices if isinstance(notice, Pulse)]
+    assert all(stuck.lease.key in pulse and queued.lease.key not in pulse for pulse in pulses)
+    assert not all(sound.lease.key in pulse for pulse in pulses)
+
+
 def test_a_drop_frees_the_slot_in_mid_epoch(tmp_path):
     bench = Bench(tmp_path, capacity=1)
     endless, behind = bench.give(crowded.NEVER_ENDS), bench.give()
@@ -195,6 +246,15 @@ def test_stored_weights_are_scored_on_the_test_split(bench):
     bench.advance()
     expected = finish(score_test(job.lease.spec, DATASET, CpuDevice(), weights))
     assert bench.last(job).test.value == expected.value
+
+
+def test_lost_weights_are_trained_again_for_the_test(bench):
+    job = bench.give(job="test", epochs=5, until_epoch=2)
+    bench.advance()
+    report, weights = bench.last(job), bare(job, epochs=2).best_weights()
+    assert job.outgoing(report.weights).read_bytes() == weights
+    expected = finish(score_test(job.lease.spec, DATASET, CpuDevice(), weights))
+    assert (report.test.value, report.epochs) == (expected.value, [])
 
 
 WIDTHS = st.sampled_from([4, 60, crowded.RAISES, crowded.BUSY_IN_COMPANY])

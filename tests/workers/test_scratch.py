@@ -3,7 +3,7 @@ import tempfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatetune.workers.scratch import FileCache, scratch_folder
+from gatetune.workers.scratch import FileCache, abandoned_folders, scratch_folder
 
 
 def test_a_killed_workers_folder_is_removed_and_a_live_ones_is_not(tmp_path, monkeypatch):
@@ -11,6 +11,7 @@ def test_a_killed_workers_folder_is_removed_and_a_live_ones_is_not(tmp_path, mon
     (tmp_path / "gatetune-worker-killed").mkdir()
     (tmp_path / "unrelated").mkdir()
     with scratch_folder() as first, scratch_folder() as second:
+        assert [folder.name for folder in abandoned_folders()] == ["gatetune-worker-killed"]
         assert set(tmp_path.iterdir()) == {first, second, tmp_path / "unrelated"}
         assert first.stat().st_mode & 0o077 == 0
     assert list(tmp_path.iterdir()) == [tmp_path / "unrelated"]

@@ -12,6 +12,7 @@ from gatetune.client import Client
 from gatetune.service.blobs import Blobs
 from gatetune.settings import Settings
 from gatetune.workers import machine, process
+from gatetune.workers.limits import Limits
 from gatetune.workers.process import DeviceUnusableError
 from gatetune.workers.store import Store
 from gatetune.workers.supervisor import Supervisor
@@ -104,6 +105,22 @@ def test_cancel_frees_the_slots_even_of_a_hung_process(
     assert by_width(client, submit(4))[4].state == "complete"
 
 
+def test_the_watchdog_spares_a_slow_start_and_a_slow_epoch_but_not_a_stuck_trial(
+    address, submit, client, caplog
+):
+    limits = Limits(stall_seconds=crowded.SLOW_SECONDS - 2)
+    with Supervisor("cuda", 4, crowded.COMPILING_PROGRAM, limits) as supervisor:
+        supervisor.work_for(address)
+        slow = by_width(client, submit(crowded.SLOW, budget={"max_epochs": 1}))
+        assert slow[crowded.SLOW].state == "complete"
+        assert "Restarting" not in caplog.text
+
+        stuck = submit(crowded.NEVER_ENDS)
+        until(lambda: "a trial made no progress for 2 s. Restarting." in caplog.text)
+        assert client.trial(stuck, 0).state == "waiting"
+    client.cancel(stuck)
+
+
 def test_promotions_go_on_from_kept_states_which_end_with_the_study(
     submit, client, supervisor, monkeypatch
 ):
@@ -118,7 +135,7 @@ def test_promotions_go_on_from_kept_states_which_end_with_the_study(
     by_width(client, submit(*range(2, 11), pruner="asha", budget={"max_epochs": 9}))
     ((from_state, scratch),) = set(started)
     assert from_state
-    until(lambda: [path.suffix for path in scratch.iterdir()] == [".data"])
+    until(lambda: sorted(path.suffix for path in scratch.iterdir()) == [".data", ".will"])
 
 
 def test_a_full_disk_on_the_server_holds_a_study_up_and_is_logged_once(
