@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import exists, select
+from sqlalchemy import Select, bindparam, exists, select
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import joinedload
 
 from gatetune.config import Problem
 from gatetune.errors import InputError
@@ -16,7 +17,7 @@ from gatetune.service.news import WORK
 from gatetune.service.paging import Paging
 from gatetune.service.preparation import Preparer
 from gatetune.service.problems import ConflictError, NotFoundError
-from gatetune.service.scheduling import phases, results, runs
+from gatetune.service.scheduling import phases, runs
 from gatetune.service.store import Store
 from gatetune.service.tables import PreparedData, Run, Study
 from gatetune.spec import api
@@ -27,6 +28,11 @@ from gatetune.spec.resolve import resolve, resolve_external
 
 # How many of another study's best configurations `start_from` takes.
 _INHERITED = 3
+_TO_SHOW = select(Study).options(
+    joinedload(Study.best), joinedload(Study.data).undefer(PreparedData.summary)
+)
+_TO_SHOW_ONE = _TO_SHOW.where(Study.id == bindparam("study"))
+_BY_ID = select(Study).where(Study.id == bindparam("study"))
 
 
 async def create(
@@ -57,7 +63,7 @@ async def create(
 
 def get(store: Store, study_id: str) -> api.Study:
     with store.read() as tx:
-        return document(tx, row(tx, study_id))
+        return document(tx, row(tx, study_id, _TO_SHOW_ONE))
 
 
 def has_ended(store: Store, study_id: str) -> bool:
@@ -66,7 +72,7 @@ def has_ended(store: Store, study_id: str) -> bool:
 
 
 def page(store: Store, paging: Paging, state: api.StudyState | None) -> api.Page[api.Study]:
-    query = select(Study).where(Study.state == state) if state else select(Study)
+    query = _TO_SHOW.where(Study.state == state) if state else _TO_SHOW
     with store.read() as tx:
         return paging.page(tx, query, Study.serial, lambda row: document(tx, row), descending=True)
 
@@ -97,8 +103,8 @@ def delete(store: Store, study_id: str) -> api.Study:
         return last
 
 
-def row(tx: Transaction, study_id: str) -> Study:
-    study = tx.scalar(select(Study).where(Study.id == study_id))
+def row(tx: Transaction, study_id: str, query: Select[Study] = _BY_ID) -> Study:
+    study = tx.scalar(query, {"study": study_id})
     if study is None:
         raise NotFoundError("study", study_id)
     return study
@@ -164,8 +170,7 @@ def _insert(
 
 def document(tx: Transaction, study: Study) -> api.Study:
     tx.flush()  # which settles the revision
-    plan = study.plan
-    best = None if study.best_trial is None else results.search_run(tx, study.id, study.best_trial)
+    plan, best = study.plan, study.best
     return api.Study(
         id=study.id,
         name=study.name,

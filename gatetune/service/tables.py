@@ -155,6 +155,11 @@ class Study(Base):
     result: Mapped[Json | None]
 
     data: Mapped[PreparedData] = relationship()  # not for an external study
+    best: Mapped["Run | None"] = relationship(
+        primaryjoin="and_(foreign(Run.study_id) == Study.id, Run.repeat == 0, "
+        "Run.trial == Study.best_trial)",
+        viewonly=True,
+    )
 
     @property
     def is_external(self) -> bool:

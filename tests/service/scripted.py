@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import httpx2
 
+from gatetune.bundle import read_bundle
 from gatetune.service.tables import Base
 from gatetune.spec.wire import (
     BLOB_PATH,
@@ -75,6 +76,11 @@ class User:
     def curve(self, study, number):
         return self.get(f"/v1/studies/{study}/trials/{number}")["curve"]
 
+    def served(self, study):
+        """The weights of the study's model, which tell whose they are."""
+        response = self.http.get(f"/v1/studies/{study}/model").raise_for_status()
+        return read_bundle(response.content).weights.decode()
+
     def worker(self, **options):
         self.workers.append(Worker(self.http, **options))
         return self.workers[-1]
@@ -90,11 +96,12 @@ class User:
         """Move the study's clock on."""
         self.sql("UPDATE studies SET seconds_used = seconds_used + ? WHERE id = ?", seconds, study)
 
-    def rewind(self, table, column, seconds):
-        """Set a time in every row to so many seconds ago."""
+    def rewind(self, table, column, seconds, **where):
+        """Set a time in these rows to so many seconds ago."""
         with self.store.write() as tx:
             then = tx.now - timedelta(seconds=seconds)
-            tx.execute(Base.metadata.tables[table].update().values({column: then}))
+            rows = Base.metadata.tables[table]
+            tx.execute(rows.update().filter_by(**where).values({column: then}))
 
     def blobs(self, pattern):
         return sorted(path for path in self.home.glob(f"blobs/*/{pattern}") if path.is_file())

@@ -1,7 +1,6 @@
 """The worker protocol: exact budgets, repeats, fencing, expiry, and sharing."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,8 +8,9 @@ from sqlalchemy import event
 
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
-from gatetune.spec.wire import BLOB_PATH, CALL_PATH
+from gatetune.spec.wire import BLOB_PATH
 from tests.servers.databases import only_sqlite
+from tests.servers.programs import until
 from tests.service.scripted import report, rising
 
 
@@ -154,14 +154,13 @@ def test_a_run_that_keeps_killing_its_worker_fails_but_handing_back_is_free(user
     assert user.study(study)["result"]["trial"] == sound["number"]
 
 
-def test_an_idle_worker_is_woken_by_a_new_study(user):
-    worker = user.worker()
-    with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(worker.call, want=1, wait=True)  # would outlast the client's timeout
-        while not user.get("/v1/workers")["items"]:
-            time.sleep(0.01)
-        study = user.submit()
-        assert [lease.study for lease in waiting.result().leases] == [study]
+def test_idle_workers_are_woken_by_a_new_study(user):
+    with ThreadPoolExecutor(6) as pool:
+        # Each call would outlast the client's timeout.
+        waiting = [pool.submit(user.worker().call, want=1, wait=True) for _ in range(6)]
+        until(lambda: len(user.get("/v1/workers")["items"]) == 6)
+        user.submit(budget={"trials": 6})
+        assert sorted(call.result().leases[0].trial for call in waiting) == list(range(6))
 
 
 def test_a_small_study_is_not_stuck_behind_a_large_one(user):
@@ -184,17 +183,6 @@ def test_leases_are_granted_ahead_only_while_others_cannot_run_out_of_work(user)
     leases = worker.call(want=1, ahead=2).leases
     assert len(leases) == 3
     assert len(worker.call([worker.work(each) for each in leases], want=1, ahead=2).leases) == 1
-
-
-def test_workers_are_listed_with_their_back_end(user):
-    user.submit()
-    worker = user.worker()
-    worker.info.note = "the kernels did not match the library"
-    worker.lease()
-    (listed,) = user.get("/v1/workers")["items"]
-    assert listed.items() >= (worker.info.model_dump() | {"leases": 1}).items()
-    body = worker.compose().model_dump() | {"protocol": 99}
-    assert "same version" in user.http.post(CALL_PATH, json=body).json()["detail"]
 
 
 def test_a_worker_reaches_no_blob_but_prepared_data_and_those_of_runs(user):

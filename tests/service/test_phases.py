@@ -4,16 +4,10 @@ import statistics
 
 import pytest
 
-from gatetune.bundle import read_bundle
 from gatetune.search.confirmation import run_seed
 from tests.service.scripted import report, rising
 
 SEARCH_SEED = run_seed(0, 0)
-
-
-def served_weights(user, study):
-    response = user.http.get(f"/v1/studies/{study}/model").raise_for_status()
-    return read_bundle(response.content).weights.decode()
 
 
 def is_fresh(lease):
@@ -49,7 +43,7 @@ def test_the_best_epoch_of_the_best_trial_is_scored_and_served(user, objective, 
         "classes": [{"label": "cold", "precision": 0.5, "recall": 1.0, "support": 6}],
     }
     assert any("baseline" in note for note in document["result"]["notes"]) == (objective == "loss")
-    assert served_weights(user, study) == f"trial 4 seed {SEARCH_SEED} epoch 2"
+    assert user.served(study) == f"trial 4 seed {SEARCH_SEED} epoch 2"
     assert [path.name for path in user.blobs("studies/*/*")] == [test.weights.rpartition("/")[2]]
 
 
@@ -100,7 +94,7 @@ def test_a_leader_that_diverges_says_why_and_is_never_best(user):
     worker.score = lambda *_: 0.99
     worker.call([worker.work(lease, stop_after=1)])
     assert user.study(study)["best"]["number"] == 1
-    assert served_weights(user, study).startswith("trial 1")
+    assert user.served(study).startswith("trial 1")
 
     worker.score = lambda *_: 0.1
     worker.drain([report(lease, outcome="diverged", reason="the loss is NaN")])
@@ -163,7 +157,7 @@ def test_fresh_seeds_beat_a_lucky_one_whatever_the_test_split_says(user, directi
     assert result["test_mean"] == pytest.approx(statistics.mean(tests[seed] for seed in seeds))
     assert result["test_std"] == pytest.approx(0.1)
     assert result["finalists"][2] == {"trial": 2, "values": [0.95, None, 0.95]}
-    assert served_weights(user, study) == f"trial 1 seed {seeds[1]} epoch 1"
+    assert user.served(study) == f"trial 1 seed {seeds[1]} epoch 1"
     # The model, and the best single run for the case that the study is reopened.
     assert len(user.trials(study)) == 4 and len(user.blobs("studies/*/*")) == 2
 
@@ -258,7 +252,7 @@ def test_a_winner_that_cannot_be_scored_fails_the_study_and_keeps_its_model(user
     worker.call([report(test, outcome="failed", reason="the weights are damaged")])
     assert "the weights are damaged" in user.study(study)["error"]
     assert user.trials(study)[test.trial]["state"] == "complete"
-    assert served_weights(user, study).startswith(f"trial {test.trial}")
+    assert user.served(study).startswith(f"trial {test.trial}")
 
 
 def test_cancel_frees_the_slots_and_keeps_the_best_model(user):
@@ -270,7 +264,7 @@ def test_cancel_frees_the_slots_and_keeps_the_best_model(user):
     answer = worker.call([worker.work(third)], want=3, studies=[study])
     assert (answer.terms, answer.leases, answer.ended_studies) == ([], [], [study])
     assert [trial["state"] for trial in user.trials(study)] == ["pruned"] * 3
-    assert served_weights(user, study).startswith(f"trial {user.study(study)['best']['number']}")
+    assert user.served(study).startswith(f"trial {user.study(study)['best']['number']}")
     assert len(user.blobs("studies/*/*")) == 1
 
     done = user.submit()

@@ -4,7 +4,7 @@ import pytest
 
 from gatetune.search.confirmation import run_seed
 from tests.service.scripted import RATES, report
-from tests.service.test_phases import is_fresh, served_weights
+from tests.service.test_phases import is_fresh
 
 
 def post(user, study, action):
@@ -57,12 +57,12 @@ def test_a_larger_budget_reopens_a_study_and_the_old_winner_defends(user, confir
 
     study, worker = user.submit(budget={"trials": 3}, confirm=confirm), user.worker(score=score)
     worker.drain()
-    first, model = user.study(study)["result"], served_weights(user, study)
+    first, model = user.study(study)["result"], user.served(study)
     assert patch(user, study, budget={"trials": 3}).json()["state"] == "completed"
 
     reopened = patch(user, study, budget={"trials": 7, "max_epochs": 3}).json()
     assert (reopened["state"], reopened["result"], reopened["ended_at"]) == ("running", None, None)
-    assert served_weights(user, study).startswith("trial 0")
+    assert user.served(study).startswith("trial 0")
     worker.drain()
     document = user.study(study)
     assert len(user.trials(study)) == document["budget"]["trials"] == 7
@@ -71,7 +71,7 @@ def test_a_larger_budget_reopens_a_study_and_the_old_winner_defends(user, confir
     if newcomer < 0.5:
         kept = ("trial", "confirmed", "validation", "test_std")
         assert [document["result"][key] for key in kept] == [first[key] for key in kept]
-        assert served_weights(user, study) == model
+        assert user.served(study) == model
     else:
         assert document["result"]["trial"] == 3
 
@@ -89,7 +89,7 @@ def test_with_no_time_for_a_new_contest_only_a_new_leader_unseats_the_winner(
     user.worker(score=score, epoch_seconds=1000).drain()
     result = user.study(study)["result"]
     assert (result["trial"], result["confirmed"]) == outcome
-    assert served_weights(user, study).startswith(f"trial {result['trial']}")
+    assert user.served(study).startswith(f"trial {result['trial']}")
 
 
 @pytest.mark.parametrize("late", [is_fresh, lambda lease: lease.job == "test"])

@@ -4,28 +4,20 @@ Most calls are heartbeats. Those lock no study, and change only the worker's own
 """
 
 import math
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.exc import IntegrityError
 
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import grants, leaders, leases, phases, reports, runs
 from gatetune.service.scheduling.clock import Timing
+from gatetune.service.scheduling.visits import Visit
 from gatetune.service.store import Store
 from gatetune.service.tables import Run, Study, Worker
 from gatetune.spec.wire import Answer, Call, LeaseKey
 
-_ITSELF = Worker.id == bindparam("worker")
-_LAST_CALL = (
-    select(Worker.sequence, Worker.present, Worker.seen_at, Worker.epochs_per_minute)
-    .where(_ITSELF)
-    .with_for_update()
-)
-_RENEW = update(Worker).where(_ITSELF)
-_STUDIES = runs.locking(Study.id.in_(bindparam("studies")))
+_RENEW = update(Worker).where(Worker.id == bindparam("worker"))
 _ITS_RUNS = (
     select(Run)
     .where(Run.id.in_(bindparam("runs")), Run.worker_id == bindparam("worker"))
@@ -51,9 +43,10 @@ def expire_workers(store: Store, timing: Timing) -> None:
             )
             if worker is None:
                 continue
-            held = leases.held(tx, worker_id)
-            for study, lost in _locked(tx, worker_id, {row.study_id for row in held}, held):
-                for run in lost:
+            holds = Run.worker_id == worker_id
+            its_studies = runs.locking(Study.id.in_(select(Run.study_id).where(holds)))
+            for study in tx.scalars(its_studies).all():
+                for run in runs.find(tx, study, runs.is_open(), holds):
                     runs.crash(tx, study, run, f"{worker.host} stopped answering.")
                 if study.phase == "search":
                     leaders.refresh(tx, study)
@@ -62,22 +55,21 @@ def expire_workers(store: Store, timing: Timing) -> None:
 
 
 def _exchange(store: Store, timing: Timing, call: Call) -> Answer:
-    with store.write() as tx:
-        current = _check_in(tx, call)
-        held = leases.held(tx, call.worker.id)
-        changed = current and _take_reports(tx, store, timing, call, held)
-        offers = grants.offers(tx, call) if current else []
-        if not offers:
-            held = leases.held(tx, call.worker.id) if changed else held
-            return leases.answer(tx, timing, call, held)
-    grants.grant(store, timing, call, offers)
+    with Visit(store, call) as visit:
+        visit.begin()
+        if _check_in(visit):
+            _take_reports(visit, timing)
+            grants.grant(visit, timing)
+        if visit.is_open:
+            held = leases.held(visit.tx, call.worker.id) if visit.locked else visit.held
+            return leases.answer(visit.tx, timing, call, held)
     with store.read() as tx:
         return leases.answer(tx, timing, call, leases.held(tx, call.worker.id))
 
 
-def _check_in(tx: Transaction, call: Call) -> bool:
+def _check_in(visit: Visit) -> bool:
     """Renew the worker's leases, unless a later call has overtaken this one."""
-    last = tx.connection().execute(_LAST_CALL, {"worker": call.worker.id}).first()
+    tx, call, last = visit.tx, visit.call, visit.last_call
     if last and call.sequence < last.sequence:
         return False
     # A count that fades within about a minute. A repeated call adds nothing to it.
@@ -100,32 +92,20 @@ def _check_in(tx: Transaction, call: Call) -> bool:
     return True
 
 
-def _take_reports(
-    tx: Transaction, store: Store, timing: Timing, call: Call, held: list[leases.Held]
-) -> bool:
-    """Returns whether any study was changed: by news, or because its clock was due."""
+def _take_reports(visit: Visit, timing: Timing) -> None:
+    """Locks the studies of which there is news, and those whose clock is due."""
+    tx, call = visit.tx, visit.call
     news = {report.key: report for report in call.reports if report.has_news}
-    changing = [row for row in held if call.leaving or (row.run, row.attempt) in news]
-    due = [row for row in held if timing.is_due(row, tx.now)]
-    studies = {row.study_id for row in (*changing, *due)}
-    for study, its_runs in _locked(tx, call.worker.id, studies, changing):
+    changing = [row for row in visit.held if call.leaving or row.key in news]
+    due = [row for row in visit.held if timing.is_due(row, tx.now)]
+    visit.lock({row.study_id for row in (*changing, *due)})
+    wanted = {"runs": [row.run for row in changing], "worker": call.worker.id}
+    found = tx.scalars(_ITS_RUNS, wanted).all() if changing else []
+    for study in visit.locked.values():
         timing.tick(study, tx.now)
-        for run in its_runs:
+        for run in (run for run in found if run.study_id == study.id):
             if report := news.get(LeaseKey(run.id, run.attempt)):
-                reports.apply(tx, store.blobs, study, run, report)
+                reports.apply(tx, visit.store.blobs, study, run, report)
             if call.leaving and run.job and run.worker_id:
                 runs.queue(tx, study, run, run.job)
         phases.advance(tx, study)
-    tx.flush()
-    return bool(studies)
-
-
-def _locked(
-    tx: Transaction, worker_id: str, study_ids: set[str], held: Iterable[leases.Held]
-) -> Iterator[tuple[Study, list[Run]]]:
-    """These studies, locked, each with those of the runs that the worker holds even then."""
-    studies = tx.scalars(_STUDIES, {"studies": list(study_ids)}).all() if study_ids else []
-    ids = [row.run for row in held]
-    found = tx.scalars(_ITS_RUNS, {"runs": ids, "worker": worker_id}).all() if ids else []
-    for study in studies:
-        yield study, [run for run in found if run.study_id == study.id]

@@ -8,6 +8,7 @@ from gatetune.service.tables import Study
 
 # The moment between one lease's end and the next one's start counts as work.
 _HANDOVER_SECONDS = 0.1
+_HEARTBEATS_A_SECOND = 50
 
 
 class Clock(Protocol):
@@ -35,11 +36,15 @@ class Timing:
 
     @property
     def heartbeat(self) -> float:
-        return min(1.0, self.lease / 8)
+        return self.heartbeat_among(0)
+
+    def heartbeat_among(self, leases: int) -> float:
+        """The workers of a study with very many leases call less often, as far as is safe."""
+        return min(max(1.0, leases / _HEARTBEATS_A_SECOND), self.lease / 8)
 
     @property
     def long_poll(self) -> float:
-        return self.lease / 4
+        return min(self.lease / 4, 20.0)  # well inside the timeouts of workers and proxies
 
     @property
     def patience(self) -> float:

@@ -1,18 +1,15 @@
 """Finds work for a worker: runs to take up again, then promotions, then new trials."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from sqlalchemy import bindparam, or_, select, update
 
 from gatetune.service.database import Transaction
 from gatetune.service.scheduling import phases, proposals, runs, searching, shares
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
+from gatetune.service.scheduling.visits import Visit
 from gatetune.service.tables import Run, Study, Worker
 from gatetune.spec.domains import Params
-from gatetune.spec.wire import Call
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +21,8 @@ _MOST_AT_ONCE = 256
 _LEASES_PER_SPARE = 16
 _MOST_SPARE = 15
 
-FOR_WORKERS = ((Study.state == "queued") | (Study.state == "running")) & Study.data_key.is_not(None)
+_GOING = ("queued", "running")
+FOR_WORKERS = or_(*(Study.state == state for state in _GOING)) & Study.data_key.is_not(None)
 
 _WITH_WORK = (
     select(Study.id, Study.priority, Study.leased_runs, Study.seconds_used)
@@ -32,11 +30,7 @@ _WITH_WORK = (
     .where(or_(Study.phase == "search", Study.open_runs > Study.leased_runs))
     .order_by(Study.serial)
 )
-_ITSELF = Study.id == bindparam("study")
-_LOCK = runs.locking(FOR_WORKERS & _ITSELF)
-_DRAINED = update(Study).where(_ITSELF).values(drained_at=Study.revision)
-_SEQUENCE = select(Worker.sequence).where(Worker.id == bindparam("worker")).with_for_update()
-_HELD = select(Run.id, Run.attempt, Run.study_id).where(Run.worker_id == bindparam("worker"))
+_DRAINED = update(Study).where(Study.id == bindparam("study")).values(drained_at=Study.revision)
 _WITH_HOLDER = (
     select(Run.trial, Worker.id)
     .outerjoin(Worker, (Worker.id == Run.last_worker_id) & Worker.present)
@@ -47,22 +41,21 @@ _TRIALS = select(Run).where(
 )
 
 
-def offers(tx: Transaction, call: Call) -> list[shares.Claim]:
-    """The claims of the studies that may have work for this call."""
+def grant(visit: Visit, timing: Timing) -> None:
+    """Fill the worker's slots, each from the study that it is due to."""
+    call = visit.call
     # A heartbeat that asks only for leases to queue has been refused them before.
     asks = call.want or (call.ahead and any(report.outcome for report in call.reports))
     if call.leaving or not asks:
-        return []
-    rows = tx.connection().execute(_WITH_WORK).all()
-    return shares.claims(row for row in rows if call.only_study in (None, row.id))
-
-
-def grant(store: Store, timing: Timing, call: Call, claims: list[shares.Claim]) -> None:
-    """Fill the worker's slots. A lease that it queued would take the turn of another study."""
+        return
+    visit.tx.flush()
+    rows = visit.tx.connection().execute(_WITH_WORK).all()
+    claims = shares.claims(row for row in rows if call.only_study in (None, row.id))
+    # Among several studies, a lease that the worker queued would take the turn of another.
     wanted = min(call.want + call.ahead * (len(claims) == 1), _MOST_AT_ONCE)
     while wanted and claims:
         claim, share = shares.first_share(claims, wanted)
-        granted = _Grant(store, timing, call, claim.study).take(share)
+        granted = _Grant(visit, timing, claim.study, share).take()
         wanted -= granted
         claim.held += granted
         if granted < share:
@@ -70,39 +63,42 @@ def grant(store: Store, timing: Timing, call: Call, claims: list[shares.Claim]) 
 
 
 class _Grant:
-    """Leases from one study for one call."""
+    """Up to `count` leases from one study, for one call."""
 
-    def __init__(self, store: Store, timing: Timing, call: Call, study_id: str) -> None:
-        self._store, self._timing, self._call, self._study_id = store, timing, call, study_id
-        self._granted = 0
+    def __init__(self, visit: Visit, timing: Timing, study_id: str, count: int) -> None:
+        self._visit, self._timing, self._study_id, self._count = visit, timing, study_id, count
+        self._call, self._granted = visit.call, 0
 
-    def take(self, count: int) -> int:
-        while missing := self._take_existing(count):
+    def take(self) -> int:
+        short = True
+        while short and (missing := self._take_existing()):
+            self._visit.commit()
             with proposals.sampling_turn:
                 sampled = self._sample(missing)
-                if not (sampled and self._take_new(count, *sampled)):
-                    break
+                short = bool(sampled and self._take_new(*sampled))
+                self._visit.commit()
         return self._granted
 
-    def _take_existing(self, count: int) -> int:
+    def _take_existing(self) -> int:
         """Returns how many new trials to make, if those that there are do not fill the room."""
-        with self._locked(count) as (tx, study, room):
-            if not (study and room):
-                return 0
-            waiting = runs.waiting(tx, study, room)
-            found = [run for run in waiting if run.attempt]
-            found += self._promotions(tx, study, room - len(found))
-            found += [run for run in waiting if not run.attempt][: room - len(found)]
-            self._lease(tx, study, found)
-            if len(found) == room:
-                return 0
-            spare = 0 if searching.is_closing(study) else study.leased_runs // _LEASES_PER_SPARE
-            missing = searching.next_numbers(study, room - len(found) + min(spare, _MOST_SPARE))
-            if not missing:
-                # Until the study changes, no other call need take its lock to learn the same.
-                tx.flush()
-                tx.connection().execute(_DRAINED, {"study": study.id})
-            return len(missing)
+        study = self._study()
+        if not (study and (room := self._room(study))):
+            return 0
+        tx = self._visit.tx
+        waiting = runs.waiting(tx, study, room)
+        found = [run for run in waiting if run.attempt]
+        found += self._promotions(tx, study, room - len(found))
+        found += [run for run in waiting if not run.attempt][: room - len(found)]
+        self._lease(study, found)
+        if len(found) == room:
+            return 0
+        spare = 0 if searching.is_closing(study) else study.leased_runs // _LEASES_PER_SPARE
+        missing = searching.next_numbers(study, room - len(found) + min(spare, _MOST_SPARE))
+        if not missing:
+            # Until the study changes, no other call need take its lock to learn the same.
+            tx.flush()
+            tx.connection().execute(_DRAINED, {"study": study.id})
+        return len(missing)
 
     def _promotions(self, tx: Transaction, study: Study, count: int) -> list[Run]:
         """A run is left to the worker that holds its state, while this one has better to do."""
@@ -121,60 +117,51 @@ class _Grant:
 
     def _sample(self, count: int) -> tuple[int, list[Params]] | None:
         try:
-            return proposals.sample(self._store, self._study_id, count)
+            return proposals.sample(self._visit.store, self._study_id, count)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             # Left as it is, this one study would fail the calls of every worker.
             logger.exception("The sampler of study %s failed", self._study_id)
-            self._fail(f"The sampler failed: {error}")
+            if study := self._study():
+                phases.end(self._visit.tx, study, "failed", f"The sampler failed: {error}")
             return None
 
-    def _take_new(self, count: int, first: int, proposed: list[Params]) -> int:
+    def _take_new(self, first: int, proposed: list[Params]) -> int:
         """Returns the room that is left, since a trial was unfit or its number was taken."""
-        with self._locked(count) as (tx, study, room):
-            if not (study and room):
-                return 0
-            if study.trial_count != first:
-                return room
-            allowed = len(searching.next_numbers(study, len(proposed)))
-            taken = proposals.store(tx, study, proposed[:allowed])[:room]
-            self._lease(tx, study, taken)
-            phases.advance(tx, study)
-            return room - len(taken)
+        study = self._study()
+        if not (study and (room := self._room(study))):
+            return 0
+        if study.trial_count != first:
+            return room
+        allowed = len(searching.next_numbers(study, len(proposed)))
+        taken = proposals.store(self._visit.tx, study, proposed[:allowed])[:room]
+        self._lease(study, taken)
+        phases.advance(self._visit.tx, study)
+        return room - len(taken)
 
-    def _lease(self, tx: Transaction, study: Study, found: list[Run]) -> None:
+    def _lease(self, study: Study, found: list[Run]) -> None:
+        tx = self._visit.tx
         if found and not study.leased_runs:
             self._timing.tick(study, tx.now)
         for run in found:
             runs.lease(tx, study, run, self._call.worker.id)
         self._granted += len(found)
+        self._visit.granted += len(found)
 
-    def _fail(self, error: str) -> None:
-        with self._locked(0) as (tx, study, _):
-            if study:
-                phases.end(tx, study, "failed", error)
+    def _study(self) -> Study | None:
+        study = self._visit.turn_to(self._study_id)
+        return study if study and study.state in _GOING else None
 
-    @contextmanager
-    def _locked(self, count: int) -> Iterator[tuple[Transaction, Study | None, int]]:
-        """The study, unless it has ended or the call is out of date, and how much more to grant."""
-        call, worker = self._call, {"worker": self._call.worker.id}
-        with self._store.write() as tx:
-            current = tx.connection().scalar(_SEQUENCE, worker) == call.sequence
-            held = tx.connection().execute(_HELD, worker).all()
-            if not (current and (study := tx.scalar(_LOCK, {"study": self._study_id}))):
-                yield tx, None, 0
-                return
-            # A lease that the call does not mention is on its way to the worker, or will be again.
-            underway = {(run, attempt) for run, attempt, _ in held} - {r.key for r in call.reports}
-            may_queue = call.ahead and _may_queue(study, {row.study_id for row in held})
-            free = call.want + (call.ahead if may_queue else 0) - len(underway)
-            yield tx, study, max(0, min(free, count - self._granted))
-
-
-def _may_queue(study: Study, behind: set[str]) -> bool:
-    """A lease that waits in a queue must not be stuck behind a long one, or leave others idle."""
-    return (
-        study.plan.problem is not None
-        and study.plan.problem.train_steps <= _BRIEF_STEPS
-        and behind <= {study.id}
-        and not searching.is_closing(study)
-    )
+    def _room(self, study: Study) -> int:
+        call, held = self._call, self._visit.held
+        outcomes = {report.key: report.outcome for report in call.reports}
+        # A lease that the call does not mention is on its way to the worker, or will be again.
+        underway = self._visit.granted + sum(row.key not in outcomes for row in held)
+        # One that waits in a queue must not be stuck behind a long one, or leave others idle.
+        may_queue = (
+            study.plan.problem is not None
+            and study.plan.problem.train_steps <= _BRIEF_STEPS
+            and all(row.study_id == study.id or outcomes.get(row.key) for row in held)
+            and not searching.is_closing(study)
+        )
+        free = call.want + (call.ahead if may_queue else 0) - underway
+        return max(0, min(free, self._count - self._granted))

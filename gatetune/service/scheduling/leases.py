@@ -11,7 +11,7 @@ from gatetune.service.scheduling import searching
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.tables import PreparedData, Run, Study
 from gatetune.spec.api import ENDED, Phase, StudyState
-from gatetune.spec.wire import Answer, Call, Lease, Terms
+from gatetune.spec.wire import Answer, Call, Lease, LeaseKey, Terms
 
 
 class Held(NamedTuple):
@@ -29,6 +29,10 @@ class Held(NamedTuple):
     clock_at: datetime | None
     leased_runs: int
     weights_bar: float | None
+
+    @property
+    def key(self) -> LeaseKey:
+        return LeaseKey(self.run, self.attempt)
 
 
 _HELD = (
@@ -49,12 +53,14 @@ _GOING = select(Study.id).where(Study.id.in_(bindparam("studies")), Study.state.
 
 
 def held(tx: Transaction, worker_id: str) -> list[Held]:
+    tx.flush()
     return sorted(map(Held._make, tx.connection().execute(_HELD, {"worker": worker_id}).all()))
 
 
 def answer(tx: Transaction, timing: Timing, call: Call, holds: list[Held]) -> Answer:
     """Made from the rows alone, so a repeated call gets the leases of the answer that was lost."""
-    result = Answer(heartbeat_seconds=timing.heartbeat)
+    fleet = max((row.leased_runs for row in holds), default=0)
+    result = Answer(heartbeat_seconds=timing.heartbeat_among(fleet))
     reported, new = {report.key for report in call.reports}, dict[int, Terms]()
     for row in holds:
         terms = Terms(
@@ -64,7 +70,7 @@ def answer(tx: Transaction, timing: Timing, call: Call, holds: list[Held]) -> An
             bar=row.weights_bar if row.repeat == 0 else None,
             recalled=row.recalled,
         )
-        if (row.run, row.attempt) in reported:
+        if row.key in reported:
             result.terms.append(terms)
         else:
             new[row.run] = terms

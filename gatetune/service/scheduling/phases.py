@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from gatetune.service.database import Transaction
 from gatetune.service.news import WORK
-from gatetune.service.scheduling import leaders, results, runs, searching, summary
+from gatetune.service.scheduling import leaders, rescoring, results, runs, searching, summary
 from gatetune.service.scheduling.clock import time_is_up
 from gatetune.service.tables import Run, Study
 from gatetune.spec.api import ENDED, StudyState
@@ -25,6 +25,8 @@ def advance(tx: Transaction, study: Study) -> None:
         return
     if study.phase == "confirmation":
         _fix_winner(tx, study)
+    elif study.result:
+        rescoring.finish(tx, study)
     elif study.phase == "test":
         _publish_result(tx, study)
     elif not searching.next_numbers(study, 1) and not searching.promotions(tx, study):
@@ -97,8 +99,9 @@ def _fix_winner(tx: Transaction, study: Study) -> None:
         _publish_result(tx, study)
         return
     study.test_evaluations += 1
-    for run in runs.find(tx, study, runs.has_weights()):
-        if any(run is winner.served or run in winner.fresh for winner in winners):
+    for winner in winners:
+        # The served run is tested even without weights, which its test then trains again.
+        for run in {winner.served, *(run for run in winner.fresh if run.weights)}:
             runs.queue(tx, study, run, "test")
 
 

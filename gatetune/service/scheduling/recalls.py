@@ -6,7 +6,7 @@ Brief leases even out by themselves, since each slot that comes free goes where 
 from collections import Counter
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from gatetune.service.database import Transaction
 from gatetune.service.scheduling import grants, runs, searching, shares
@@ -17,29 +17,29 @@ from gatetune.service.tables import Run, Study, Worker
 _SHARERS = select(Study).where(grants.FOR_WORKERS).order_by(Study.serial)
 # A worker that serves one study alone has no slot to offer to another.
 _IN_POOL: ColumnElement[bool] = Run.worker_id.in_(select(Worker.id).filter_by(only_study=None))
-_LEASES = select(Run.id, Run.study_id, Run.recalled).where(_IN_POOL, Run.job == "train")
-_YOUNGEST_FIRST = _LEASES.order_by(Run.leased_at.desc(), Run.id.desc())  # they lose the least
+_MOVABLE = (_IN_POOL, Run.job == "train")
+_COUNTS = select(Run.study_id, func.count(), func.count().filter(Run.recalled)).where(*_MOVABLE)
 
 
 def rebalance(store: Store, timing: Timing) -> None:
-    """Recall the youngest leases of those with too many. Their workers hand them back."""
+    """Recall leases of those with too many. Their workers hand them back."""
     with store.read() as tx:
         studies = tx.scalars(_SHARERS).all()
-        held = tx.execute(_YOUNGEST_FIRST).all() if len(studies) > 1 else []
-        if any(row.recalled for row in held):
+        counts = tx.execute(_COUNTS.group_by(Run.study_id)).all() if len(studies) > 1 else []
+        if any(recalled for _, _, recalled in counts):
             return  # those slots are on their way
-        claims, movable = shares.claims(studies), Counter(row.study_id for row in held)
-        demand = Counter({study.id: _demand(tx, study, len(held)) for study in studies if held})
-        short = +shares.transfers(claims, demand, movable)
+        movable = Counter({study_id: count for study_id, count, _ in counts})
+        demand = Counter({s.id: _demand(tx, s, movable.total()) for s in studies if movable})
         cutoff = tx.now - timedelta(seconds=timing.patience)
+    claims = shares.claims(studies)
+    short = +shares.transfers(claims, demand, movable)
     overdue = {s.id for s in studies if s.id in short and s.short_since and s.short_since <= cutoff}
     owed = Counter({study_id: demand[study_id] for study_id in overdue})
     losses = -shares.transfers(claims, owed, movable)
     for study in studies:
         waits = study.id in short and study.id not in overdue
-        lost = [row.id for row in held if row.study_id == study.id][: losses[study.id]]
-        if lost or waits != bool(study.short_since):
-            _mark(store, study, lost, waits=waits)
+        if losses[study.id] or waits != bool(study.short_since):
+            _mark(store, study.id, losses[study.id], waits=waits)
 
 
 def _demand(tx: Transaction, study: Study, most: int) -> int:
@@ -50,9 +50,12 @@ def _demand(tx: Transaction, study: Study, most: int) -> int:
     return study.open_runs - study.leased_runs + len(further)
 
 
-def _mark(store: Store, seen: Study, lost: list[int], *, waits: bool) -> None:
+def _mark(store: Store, study_id: str, lost: int, *, waits: bool) -> None:
+    """The youngest leases go, since they have the least to lose."""
+    movable = select(Run).where(Run.study_id == study_id, *_MOVABLE)
+    youngest = movable.order_by(Run.leased_at.desc(), Run.id.desc()).limit(lost)
     with store.write() as tx:
-        for study in tx.scalars(runs.locking(Study.id == seen.id)).all():
-            study.short_since = study.short_since or tx.now if waits else None
-            for run in runs.find(tx, study, Run.id.in_(lost), Run.worker_id.is_not(None)):
+        for study in tx.scalars(runs.locking(Study.id == study_id)).all():
+            study.short_since = (study.short_since or tx.now) if waits else None
+            for run in tx.scalars(youngest).all() if lost else ():
                 run.recalled = True
