@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, combinations
+from itertools import chain, combinations, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,16 +17,17 @@ from gatetune.data.examples.columns import (
     repeats_values,
 )
 from gatetune.data.inputs.sentences import could_be_tags
-from gatetune.data.readers import Column, Table, find_time_columns, kind_of, to_lists, to_numbers
+from gatetune.data.readers import Column, Table, find_time_columns, kind_of, to_lists
 from gatetune.data.readers.cells.lists import nesting_of
+from gatetune.data.readers.table import as_text
 from gatetune.errors import InputError
 
 Keys = dict[str, Any]
 
 _MOST_NUMBERED_CLASSES = 20
 _MOST_NAMED = 200
+_LONGEST_NAME = 200
 _CANDIDATES = 10
-_PROSE_CHARACTERS = 25
 
 
 def guess_studies(table: Table) -> dict[str, Keys]:
@@ -37,21 +37,26 @@ def guess_studies(table: Table) -> dict[str, Keys]:
         with suppress(InputError):  # the task would refuse the file as well
             if (keys := guess(table)) is not None:
                 guesses[task] = keys
-    target = guesses.get("regress", {}).get("target")
-    if target and not _numbers_classes(table.column(target[0], "data.target")):
-        guesses = _after(guesses, "classify")
-    if not guesses.get("forecast", {}).get("time") or any(map(_is_example, table.columns)):
-        guesses = _after(guesses, "forecast")
+    classify, regress, forecast = (guesses.get(t, {}) for t in ("classify", "regress", "forecast"))
+    if classify and classify["target"] == regress.get("target"):
+        target = table.column(classify["target"][0], "data.target")
+        guesses = guesses if _has_few_whole_numbers(target) else _with_last(guesses, "classify")
+    others = (c for c in table.columns if key_of(c, table) not in forecast.get("series", ()))
+    if not forecast.get("time") or any(map(_is_example, others)):
+        guesses = _with_last(guesses, "forecast")
     return guesses
 
 
 def key_of(column: Column, table: Table) -> str | int:
     """How a study names the column."""
-    is_plain = column.named and len(column.name) <= _MOST_NAMED
-    return column.name if is_plain and table.names.count(column.name) == 1 else column.position
+    with suppress(InputError):  # another column has the same name
+        if column.named and len(column.name) <= _LONGEST_NAME and table.find(column.name):
+            return column.name
+    return column.position
 
 
 def _keys(table: Table, **columns: Sequence[Column]) -> Keys:
+    """Too many columns to name are left to the task, which takes all that it can read."""
     return {
         name: [key_of(column, table) for column in chosen]
         for name, chosen in columns.items()
@@ -59,7 +64,7 @@ def _keys(table: Table, **columns: Sequence[Column]) -> Keys:
     }
 
 
-def _after(guesses: dict[str, Keys], task: str) -> dict[str, Keys]:
+def _with_last(guesses: dict[str, Keys], task: str) -> dict[str, Keys]:
     return dict(sorted(guesses.items(), key=lambda guess: guess[0] == task))
 
 
@@ -85,9 +90,9 @@ def _next_items(table: Table) -> Keys | None:
     if table.default_inputs:
         return None
     nested = [c for c in table.columns if kind_of(c) in ("list", "series") and nesting_of(c) == 2]
-    items = [c for c in nested if not any("." in text for text in c.texts()[:10].to_pylist())]
-    listed = [column for column in nested if kind_of(column) == "list"]
-    return _keys(table, input=(listed or items)[:1]) or None
+    # Numbers with fractions are the channels of a series, and no items.
+    items = [c for c in nested if kind_of(c) == "list" or not _has_fractions(c.sample())]
+    return _keys(table, input=items[:1]) or None
 
 
 def _classify(table: Table) -> Keys | None:
@@ -110,7 +115,7 @@ def _input_and_target(table: Table, fits: Callable[[Column], bool]) -> Keys | No
             return None
         target = _likeliest(targets)
         others = [column for column in free if column is not target]
-        inputs = sorted(filter(_is_example, others), key=_mean_length)[-1:]
+        inputs = sorted(filter(_is_example, others), key=lambda column: column.cells.nbytes)[-1:]
         if not inputs and len(others) > 3 and all(kind_of(c) == "number" for c in others):
             inputs = others
     # A single number or date is no sequence.
@@ -121,14 +126,14 @@ def _input_and_target(table: Table, fits: Callable[[Column], bool]) -> Keys | No
 
 
 def _forecast(table: Table) -> Keys | None:
-    time = find_time_columns(table)
+    time = [c for c in find_time_columns(table) if kind_of(c) in ("time", "number", "text")]
     if table.default_target or not (time or all(kind_of(c) == "number" for c in table.columns)):
         return None
     series = _series_columns(table, time) if time else []
     if series is None:
         return None
     numbers = [c for c in free_columns(table, time + series) if kind_of(c) == "number"]
-    amounts = [column for column in numbers if not _numbers_classes(column)] or numbers
+    amounts = [column for column in numbers if not _has_few_whole_numbers(column)] or numbers
     if not amounts:
         return None
     return _keys(table, time=time, series=series, target=[_likeliest(amounts)])
@@ -137,18 +142,17 @@ def _forecast(table: Table) -> Keys | None:
 def _series_columns(table: Table, time: list[Column]) -> list[Column] | None:
     """The fewest columns that tell apart the rows of one time. None if there are no such."""
     others = [c for c in table.columns if c not in time and kind_of(c) in ("text", "number")]
-    codes = [c for c in others if kind_of(c) == "text" or _numbers_classes(c, len(table) // 2)]
-    codes = sorted(filter(repeats_values, codes), key=lambda column: kind_of(column) != "text")
-    codes = codes[:_CANDIDATES]
+    others.sort(key=lambda column: kind_of(column) != "text")
+    codes = list(islice(filter(_holds_classes, others), _CANDIDATES))
     rows = pa.table({str(c.position): c.cells for c in time + codes})
     rows = rows.filter(pc.is_in(time[0].cells, time[0].sample()[:: max(len(table) // 10_000, 1)]))
 
-    def share_alone(columns: Sequence[Column]) -> float:
+    def tell_apart(columns: Sequence[Column]) -> bool:
         names = [str(column.position) for column in (*time, *columns)]
-        return len(rows.group_by(names).aggregate([])) / len(rows)
+        return len(rows.group_by(names).aggregate([])) == len(rows)
 
     choices = chain.from_iterable(combinations(codes, size) for size in range(4))
-    return next((list(choice) for choice in choices if share_alone(choice) == 1), None)
+    return next((list(choice) for choice in choices if tell_apart(choice)), None)
 
 
 def _likeliest(targets: list[Column]) -> Column:
@@ -156,26 +160,24 @@ def _likeliest(targets: list[Column]) -> Column:
 
 
 def _holds_classes(column: Column) -> bool:
-    if kind_of(column) == "number":
-        return repeats_values(column) and _numbers_classes(column, len(column) // 2)
-    return kind_of(column) == "text" and repeats_values(column)
+    kind = kind_of(column)
+    fits = kind == "text" or (kind == "number" and _has_few_whole_numbers(column, len(column)))
+    return fits and 1 < len(pc.unique(column.cells)) <= max(len(column) / 2, 2)
 
 
-def _numbers_classes(column: Column, most: int = _MOST_NUMBERED_CLASSES) -> bool:
-    """Whether a column of numbers has only a few, all of them whole."""
-    values = np.unique(to_numbers(column))
-    return len(values) <= most and not (values % 1 > 0).any()
+def _has_few_whole_numbers(column: Column, most: int = _MOST_NUMBERED_CLASSES) -> bool:
+    values = pc.unique(column.cells)
+    return len(values) <= most and not _has_fractions(values)
+
+
+def _has_fractions(cells: pa.Array) -> bool:
+    return bool(pc.match_substring_regex(as_text(cells), r"\.\d*[1-9]|^-?\d+,\d*[1-9]").true_count)
 
 
 def _is_example(column: Column) -> bool:
-    """Whether each cell is a sequence of its own: a list, or a text that is more than a name."""
-    if kind_of(column) == "text":
-        return _mean_length(column) > _PROSE_CHARACTERS or not repeats_values(column)
-    return kind_of(column) in ("list", "series")
-
-
-def _mean_length(column: Column) -> float:
-    return column.cells.nbytes / len(column)
+    """Whether each cell is a sequence of its own: a list, or a text that is no category."""
+    kind = kind_of(column)
+    return kind in ("list", "series") or (kind == "text" and not repeats_values(column))
 
 
 _GUESSERS = {

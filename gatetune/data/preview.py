@@ -26,6 +26,7 @@ _ROWS = 10
 _COLUMNS = 200
 _NOTES = 50
 _CHARACTERS = 200
+_FEWEST_EXAMPLES = 10
 
 
 def preview(source: Source, data: DataSpec | None = None) -> Preview:
@@ -33,18 +34,21 @@ def preview(source: Source, data: DataSpec | None = None) -> Preview:
     stated = data.model_dump(include=set(READING_KEYS), exclude_none=True) if data else {}
     data = DataSpec(train=source.name, **stated)
     named = format_of(source, data)
-    if layout := format_of_lines(source, data):
-        stated = stated if layout == named else stated | {"format": layout}
-    elif named in (None, "text") and not data.delimiter:
-        # Prose has commas too, so a table has to prove itself.
-        with suppress(InputError):
-            table = read_table(source, data)
-            if not data.format and _is_regular(table):
-                found = _of_table(table, stated)
-                if found.suggestions:
-                    return found
-        return _of_text(source, data, stated)
-    return _of_table(read_table(source, DataSpec(train=source.name, **stated)), stated)
+    # A table with an empty line in it looks like CoNLL, and prose with commas like a table.
+    with suppress(InputError):
+        if (shown := format_of_lines(source, data)) not in (None, named):
+            table = read_table(source, data.model_copy(update={"format": shown}))
+            found = _of_table(table, stated | {"format": shown})
+            if found.suggestions and len(table) >= _FEWEST_EXAMPLES:
+                return found
+    if named not in (None, "text") or data.delimiter:
+        return _of_table(read_table(source, data), stated)
+    with suppress(InputError):
+        if not data.format and _is_regular(table := read_table(source, data)):
+            found = _of_table(table, stated)
+            if found.suggestions:
+                return found
+    return _of_text(source, data, stated)
 
 
 def _is_regular(table: Table) -> bool:

@@ -2,6 +2,8 @@ import json
 import random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from gatetune.data.preview import preview
@@ -113,6 +115,22 @@ def test_a_txt_file_is_what_its_lines_show(tmp_path):
         assert next(iter(served(write(tmp_path / "data.txt", content)))) == task
 
 
+def test_blemishes_do_not_change_the_guess(tmp_path):
+    draw = random.Random(0)
+    signals = [[n % 2, *(f"{draw.random():.3f}" for _ in range(8))] for n in range(40)]
+    signals[0][1] = "n/a"
+    lines = ["\t".join(map(str, row)) + "\n" * (1 + (n == 9)) for n, row in enumerate(signals)]
+    assert served(write(tmp_path / "a.tsv", "".join(lines)))["classify"] == {"target": [0]}
+
+    rows = [[text, "ab"[len(text) % 2], "checked"] for text in sentences()]
+    found = served(write(tmp_path / "a.csv", [["body", "topic", "remark"], *rows]))
+    assert found == {"classify": {"input": ["body"], "target": ["topic"]}}
+
+    rows = [[day, "about 5" if n == 3 else n * 1.5] for n, day in enumerate(DAYS)]
+    [guess] = previewed(write(tmp_path / "a.csv", [["day", "sold"], *rows])).suggestions
+    assert guess.data == {"time": ["day"], "target": ["sold"]}
+
+
 def test_a_file_that_serves_no_task_is_still_shown(tmp_path):
     found = previewed(write(tmp_path / "names.csv", "name\nada\nbo\ncy\n"))
     assert (found.row_count, found.suggestions) == (3, [])
@@ -121,6 +139,41 @@ def test_a_file_that_serves_no_task_is_still_shown(tmp_path):
 def test_a_file_that_cannot_be_read_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"data\.jsonl, line 2"):
         previewed(write(tmp_path / "data.jsonl", '{"a": 1}\n{"a":\n'))
+
+
+CELLS = st.sampled_from(
+    [
+        None,
+        "",
+        "a b",
+        "2024-01-05",
+        "[1, 2",
+        1,
+        2.5,
+        True,
+        [],
+        ["a", "b"],
+        [1, 2],
+        [[1], []],
+        {"x": 1},
+    ]
+)
+
+
+@settings(max_examples=60)
+@given(
+    st.dictionaries(
+        st.sampled_from(["", "t", "year", "label", "x"]), st.lists(CELLS, min_size=1, max_size=3)
+    )
+)
+def test_any_table_gives_a_preview_or_a_message(tmp_path_factory, columns):
+    rows = [{name: cells[n % len(cells)] for name, cells in columns.items()} for n in range(6)]
+    try:
+        found = previewed(write(tmp_path_factory.getbasetemp() / "any.jsonl", rows))
+    except InputError as error:
+        assert "any.jsonl" in error.message
+    else:
+        assert {len(row) for row in found.rows} <= {found.column_count}
 
 
 def test_the_preview_of_a_large_table_is_small(tmp_path):

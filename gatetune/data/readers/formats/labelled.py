@@ -13,9 +13,9 @@ from gatetune.data.readers.text import in_blocks, open_lines
 from gatetune.spec.definition import DataSpec
 
 _PREFIX = "__label__"
-_LINE = rf"^(?:{_PREFIX})?(?P<label>\S*)\s*(?P<text>.*)"
+_LINE = rf"^(?:{_PREFIX})?(?P<label>[^\s\pZ]*)[\s\pZ]*(?P<text>.*)"
 # Ordinary words also repeat at the start of lines, so a label has to look like none.
-_PLAINLY_LABELLED = re.compile(rf"({_PREFIX}\S+\s|(?:\d+|[A-Z]+(?::\w+)?) ).*[^\W\d]{{2}}")
+_PLAINLY_LABELLED = re.compile(rf"({_PREFIX}\S+\s|(?:\d+|[A-Z]+(?::\w+)?)[ \xa0]).*[^\W\d]{{2}}")
 _HEAD_LINES = 1000
 
 

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gatetune.data.readers.cells.kinds import kind_of
 from gatetune.data.readers.source import ARCHIVE_DAMAGE, Notes, Source, check_archive, open_seekable
 from gatetune.data.readers.table import (
+    Column,
     Origin,
     Table,
     as_text,
@@ -35,17 +37,16 @@ def mark_ucr(table: Table) -> None:
         return
     first, *rest = table.columns
     if table.data.format != "ucr":
-        ends = [as_text(column.sample()) for column in (first, rest[0], rest[-1])]
-        whole = r"^-?\d+(\.0+(e\+0+)?)?$"
-        if len(rest) < 3 or not _all_match(ends[0], whole) or _all_match(ends[2], whole):
+        if len(rest) < 3 or not _is_whole(first) or _is_whole(rest[-1]):
             return
-        if not all(_all_match(texts, r"(?i)^([-+]?[\d.,]+(e[-+]?\d+)?|nan)$") for texts in ends):
+        if kind_of(rest[0]) != "number" or kind_of(rest[-1]) not in ("number", "empty"):
             return
     table.default_target, table.default_inputs = first, rest
 
 
-def _all_match(texts: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())
+def _is_whole(column: Column) -> bool:
+    whole = pc.match_substring_regex(as_text(column.sample()), r"^-?\d+(\.0+(e\+0+)?)?$")
+    return bool(pc.all(whole).as_py())
 
 
 def _series_table(origin: Origin, series: list[pa.Array], labels: list[pa.Array] | None) -> Table:
