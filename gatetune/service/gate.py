@@ -19,7 +19,7 @@ class Gate:
 
     def __init__(self, app: ASGIApp, store: Store, credentials: Credentials) -> None:
         self._app = app
-        self._store = store
+        self._permissions = permissions.Permissions(store)
         self._credentials = credentials
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -52,7 +52,7 @@ class Gate:
         if (caller := await self._credentials.identify(credential)) is None:
             raise UnauthorizedError(_NOT_VALID)
         request.scope["user"] = caller
-        await permissions.require(self._store, caller, method, path)
+        await self._permissions.require(caller, method, path)
         return credential
 
     async def _serve_while_valid(

@@ -29,7 +29,7 @@ class Metrics:
     """Requests are counted by each server. The rest is read from the database at a scrape."""
 
     def __init__(self, store: Store, timing: Timing) -> None:
-        disable_created_metrics()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self._requests = Counter(
             "gatetune_requests",

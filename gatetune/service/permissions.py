@@ -45,6 +45,9 @@ def _owned(table: type[Study] | type[Dataset]) -> Check:
     return check
 
 
+_owns_study, _owns_dataset = _owned(Study), _owned(Dataset)
+
+
 def _needed_for_work(tx: Transaction, _: Identity, blob: str) -> None:
     """So a worker cannot fetch the data or the model of a study that nobody is working on."""
     if blob.startswith("prepared/"):
@@ -57,7 +60,7 @@ def _needed_for_work(tx: Transaction, _: Identity, blob: str) -> None:
         raise NotFoundError("blob", blob)
 
 
-# The first that matches decides.
+# The first that matches the request and the role decides.
 _RULES = (
     _allow(f"POST {CALL_PATH}|PUT {BLOB_PATH}.*", "worker"),
     _allow(f"GET {BLOB_PATH}(?P<id>.*)", "worker", check=_needed_for_work),
@@ -65,8 +68,8 @@ _RULES = (
     _allow("POST /v1/studies/[^/]+/predict(-file)?", "user", "viewer"),
     _allow("(GET|DELETE) /v1/session|POST /v1/sign-in-links", "user", "viewer"),
     _allow("POST /v1/(studies|datasets)/?", "user"),
-    _allow("[A-Z]+ /v1/studies/(?P<id>[^/]+)(/.*)?", "user", check=_owned(Study)),
-    _allow("[A-Z]+ /v1/datasets/(?P<id>[^/]+)(/.*)?", "user", check=_owned(Dataset)),
+    _allow("[A-Z]+ /v1/studies/(?P<id>[^/]+)(/.*)?", "user", check=_owns_study),
+    _allow("[A-Z]+ /v1/datasets/(?P<id>[^/]+)(/.*)?", "user", check=_owns_dataset),
 )
 
 _MAY = {
@@ -80,19 +83,34 @@ def is_open(method: str, path: str) -> bool:
     return bool(_OPEN.fullmatch(_request_line(method, path)))
 
 
-async def require(store: Store, caller: Identity, method: str, path: str) -> None:
-    """Raise unless the caller may make this request."""
-    if caller.role == "admin":
-        return
-    line = _request_line(method, path)
-    for rule in _RULES:
-        if match := rule.pattern.fullmatch(line):
-            if caller.role not in rule.roles:
-                break
-            if rule.check:
-                await run_in_threadpool(_run, store, rule.check, caller, match["id"])
+class Permissions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # A study keeps its owner and its id is never used again, so a script's reports ask once.
+        self._own_studies: set[tuple[str, str]] = set()
+
+    async def require(self, caller: Identity, method: str, path: str) -> None:
+        """Raise unless the caller may make this request."""
+        if caller.role == "admin":
             return
-    raise role_refusal(caller)
+        line = _request_line(method, path)
+        for rule in _RULES:
+            if (match := rule.pattern.fullmatch(line)) and caller.role in rule.roles:
+                if rule.check:
+                    await self._check(rule.check, caller, match["id"])
+                return
+        raise role_refusal(caller)
+
+    async def _check(self, check: Check, caller: Identity, name: str) -> None:
+        def run() -> None:
+            with self._store.read() as tx:
+                check(tx, caller, name)
+
+        if check is not _owns_study:
+            await run_in_threadpool(run)
+        elif (caller.name, name) not in self._own_studies:
+            await run_in_threadpool(run)
+            self._own_studies.add((caller.name, name))
 
 
 def role_refusal(caller: Identity) -> ForbiddenError:
@@ -102,8 +120,3 @@ def role_refusal(caller: Identity) -> ForbiddenError:
 
 def _request_line(method: str, path: str) -> str:
     return f"{'GET' if method == 'HEAD' else method} {path}"
-
-
-def _run(store: Store, check: Check, caller: Identity, name: str) -> None:
-    with store.read() as tx:
-        check(tx, caller, name)

@@ -1,13 +1,16 @@
 """The API's documents about tokens and signing in."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic_core import PydanticCustomError
 
 Role = Literal["admin", "user", "viewer", "worker"]
 
-TokenName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$", examples=["research"])]
+_NAME = r"^[a-z0-9][a-z0-9_-]{0,63}$"
+_NAME_IN_WORDS = "should be 1 to 64 lower-case letters and digits, with - or _ after the first"
 
 
 class Identity(BaseModel):
@@ -22,8 +25,15 @@ class Identity(BaseModel):
 class TokenRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    name: TokenName
+    name: str = Field(examples=["research"], json_schema_extra={"pattern": _NAME})
     role: Role = "user"
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if not re.fullmatch(_NAME, name):
+            raise PydanticCustomError("token_name", _NAME_IN_WORDS)
+        return name
 
 
 class Token(Identity):

@@ -20,7 +20,8 @@ READS = "events trials trials/{number} overview curves importance front export m
 ROUTES = {
     CALLERS: [
         *(f"GET /{path}" for path in ("", "healthz", "openapi.json", "study.schema.json", "docs")),
-        *("GET /docs/static/{file}", "GET /static/{file}", "GET /static/plotly.js"),
+        *(f"GET /static/{file}" for file in ("{file}", "plotly.js", "objectives.json")),
+        "GET /docs/static/{file}",
         "POST /v1/session",
     ],
     READERS: [
