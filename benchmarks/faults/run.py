@@ -5,15 +5,12 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http import HTTPStatus
+from functools import partial
 
 from benchmarks.faults import checks, workload
 from benchmarks.faults.kinds import KINDS
-from gatetune.client import ApiError
-from gatetune.spec.api import ENDED
 from tests.servers.programs import until
 
-_STUDIES_AT_ONCE = 3
 _FAULTS_AT_ONCE = 3
 
 
@@ -32,43 +29,25 @@ def plan(count, chance):
 
 def under_faults(cluster, count, seed, scale=1.0):
     """The seed fixes the studies and the faults. What each fault meets is up to the machine."""
-    chance, ledger, studies = random.Random(seed), cluster.ledger, []
-    kinds, study_chance = plan(count, chance), random.Random(seed)
+    chance, faults = random.Random(seed), []
+    kinds, user = plan(count, chance), workload.User(cluster, seed, scale)
     cluster.sql(checks.HISTORY)
 
-    def unended():
-        return sum(study.state not in ENDED for study in cluster.client.studies())
-
-    def keep_busy_until(condition):
-        looked_at = 0.0
-
-        def step():
-            nonlocal looked_at
-            if time.monotonic() - looked_at > 0.5:
-                for _ in range(_STUDIES_AT_ONCE - unended()):
-                    _submit(cluster, studies, study_chance, scale)
-                looked_at = time.monotonic()
-            return condition()
-
-        until(step, "progress")
+    def is_ready(reports, faults_at_once):
+        user.keep_busy()
+        under_way = sum(not fault.done() for fault in faults)
+        return len(cluster.ledger.reports) >= reports and under_way < faults_at_once
 
     with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
-        faults = []
         for kind in kinds:
-            # A fault must meet work that is under way, not just the one before it.
-            enough = len(ledger.reports) + 2
-            keep_busy_until(
-                lambda enough=enough: (
-                    len(ledger.reports) >= enough
-                    and sum(not fault.done() for fault in faults) < _FAULTS_AT_ONCE
-                )
-            )
+            # A fault must meet work that is under way, and not just the fault before it.
+            until(partial(is_ready, len(cluster.ledger.reports) + 2, _FAULTS_AT_ONCE), "progress")
             faults.append(pool.submit(kind, cluster, random.Random(chance.random())))
-        keep_busy_until(lambda: all(fault.done() for fault in faults))
-        for fault in faults:
-            fault.result()
-    until(lambda: not unended(), "the end of the studies")
-    violations = {check.__name__: list(check(cluster, studies)) for check in checks.CHECKS}
+        until(partial(is_ready, 0, 1), "the end of the faults")
+    for fault in faults:
+        fault.result()
+    user.wait()
+    violations = {check.__name__: list(check(cluster, user.studies)) for check in checks.CHECKS}
     return Outcome(Counter(kind.__name__ for kind in kinds), _figures(cluster), violations)
 
 
@@ -86,15 +65,6 @@ def takeover_seconds(cluster):
     doomed.close()
     heirs = until(lambda: [each for each in cluster.ledger.leases if each.worker != holder])
     return heirs[0].at - killed_at
-
-
-def _submit(cluster, studies, chance, scale):
-    """A user who is told that the disk is full tries again later."""
-    try:
-        studies.append(workload.submit(cluster, chance, scale))
-    except ApiError as error:
-        if error.status != HTTPStatus.INSUFFICIENT_STORAGE:
-            raise
 
 
 def _figures(cluster):

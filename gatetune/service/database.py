@@ -63,8 +63,9 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         """All that it reads is of one moment."""
-        with self._reachable(), Transaction(self.engine) as transaction:
-            yield transaction
+        # It commits, because a rollback makes psycopg forget its prepared statements.
+        with self._reachable(), Transaction(self.engine) as tx, tx.begin():
+            yield tx
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -100,8 +101,6 @@ def _engines(text: str) -> tuple[Engine, Engine]:
         return sqlite.engines(url)
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise GatetuneError("The database's URL must start with sqlite:// or postgresql://.")
-    try:
-        from gatetune.service import postgresql
-    except ImportError as error:
-        raise GatetuneError("PostgreSQL needs `pip install 'gatetune[postgres]'`.") from error
+    from gatetune.service import postgresql  # psycopg is slow to import
+
     return postgresql.engines(url)

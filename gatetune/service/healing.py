@@ -62,8 +62,9 @@ def lost_model(store: Store, study_id: str, name: str) -> GatetuneError:
 
 def _wanted_by(store: Store, name: str) -> StudyDefinition | None:
     """The newest study of these arrays, unless they are back already."""
-    if store.blobs.exists(name):
+    if store.blobs.is_whole(name):
         return None
+    store.require_blobs()
     query = select(Study.definition).join(PreparedData).where(PreparedData.blob == name)
     with store.read() as tx:
         definition = tx.scalar(query.order_by(Study.serial.desc()).limit(1))

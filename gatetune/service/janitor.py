@@ -26,10 +26,10 @@ logger = logging.getLogger(__name__)
 async def expire_leases(store: Store, timing: Timing) -> None:
     """Workers could not call while this server or its database was away. So after a start, a
     stall or an outage, each of them gets a whole lease period to do so."""
-    awake_since = time.monotonic()
+    awake_since, worked = time.monotonic(), True
     while True:
         before = time.monotonic()
-        await _try(partial(expire, store, timing, awake_since))
+        worked = await _try(partial(expire, store, timing, awake_since), quietly=not worked)
         await asyncio.sleep(timing.heartbeat)
         if time.monotonic() - before > timing.lease / 2:
             awake_since = time.monotonic()
@@ -78,10 +78,12 @@ def named_blobs(tx: Transaction) -> set[str]:
     return set(tx.scalars(union(*(select(each).where(each.is_not(None)) for each in columns))))
 
 
-async def _try(chore: Callable[[], None]) -> None:
+async def _try(chore: Callable[[], None], *, quietly: bool = False) -> bool:
     try:
         await run_in_threadpool(chore)
-    except UnavailableError as error:
-        logger.warning("Housekeeping waits. %s %s", error, error.__cause__ or "")
-    except Exception:
-        logger.exception("Housekeeping failed, and will be tried again")
+    except Exception as error:
+        if not quietly:
+            trace = None if isinstance(error, UnavailableError) else error
+            logger.error("Housekeeping failed, and will be tried again: %s", error, exc_info=trace)
+        return False
+    return True

@@ -5,7 +5,6 @@ from functools import cache
 
 import pytest
 
-from tests.servers.fixtures import database_kind, database_url, new_database, postgres, s3  # noqa
 from tests.servers.service import serve
 
 

@@ -5,14 +5,17 @@ from pathlib import Path
 
 import pytest
 
+from gatetune.local import Address
 from gatetune.service import shelves
 from gatetune.service.store import STAMP
 from gatetune.spec.seals import SEAL_HEADER
 from gatetune.spec.wire import BLOB_PATH
+from gatetune.workers.supervisor import Supervisor
 from tests.servers.databases import only_sqlite
 from tests.servers.disk import Disk
+from tests.servers.programs import PATIENCE
 from tests.servers.service import serve
-from tests.service.scripted import report, sentences
+from tests.service.scripted import TOKEN, report, sentences
 
 
 def path_of(user, name):
@@ -148,3 +151,20 @@ def test_a_full_disk_holds_the_studys_clock_and_fails_no_trial(tmp_path, databas
         disk.free()
         worker.drain([worker.work(lease)])
         assert [trial["state"] for trial in user.trials(study)] == ["complete"] * 2
+
+
+def test_a_real_worker_brings_back_the_very_same_model(tmp_path):
+    with serve(tmp_path) as user, Supervisor("cpu", 1) as supervisor:
+        supervisor.work_for(Address(user.url, TOKEN))
+        study = user.submit(
+            space={"hidden_size": 8, "learning_rate": [0.01, 0.3]}, objective="loss"
+        )
+        path = f"/v1/studies/{study}"
+        user.get(path, wait=PATIENCE)
+        model = user.http.get(f"{path}/model").raise_for_status().content
+        damage(user, served_blob(user))
+        damage(user, user.sql("SELECT blob FROM prepared_data")[0][0])
+        assert user.http.get(f"{path}/model").status_code == 409
+        assert user.get(path, wait=PATIENCE)["state"] == "completed"
+        assert user.http.get(f"{path}/model").content == model
+        assert user.http.get(f"{path}/mistakes").status_code == 200

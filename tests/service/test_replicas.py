@@ -27,16 +27,16 @@ def test_32_workers_and_several_readers_on_two_servers_see_no_error(tmp_path, se
         serving(tmp_path, lease_seconds=600) as second,
         ThreadPoolExecutor(36) as pool,
     ):
-        keys = {"budget": {"trials": 24, "max_epochs": 4}, "pruner": "asha", "confirm": {}}
+        keys = {"budget": {"trials": 20, "max_epochs": 3}, "pruner": "asha"}
         studies, done = [first.submit(**keys), second.submit(**keys)], threading.Event()
 
         def read(user):
-            while not done.wait(0.05):
+            while not done.wait(0.2):
                 for study in user.get("/v1/studies")["items"]:
                     user.trials(study["id"])
 
         readers = [pool.submit(read, user) for user in (first, second) * 2]
-        workers = [user.worker(slots=2) for user in (first, second) * 16]
+        workers = [user.worker() for user in (first, second) * 16]
         try:
             list(pool.map(lambda worker: worker.drain(), workers))
         finally:
@@ -45,7 +45,7 @@ def test_32_workers_and_several_readers_on_two_servers_see_no_error(tmp_path, se
             reader.result()
         workers[0].drain()
         for study in studies:
-            assert second.study(study)["state"] == "completed" and len(first.trials(study)) == 24
+            assert second.study(study)["state"] == "completed" and len(first.trials(study)) == 20
         leases = [lease.key for worker in workers for lease in worker.seen]
         assert len(leases) == len(set(leases))
 

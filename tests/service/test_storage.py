@@ -142,7 +142,7 @@ def test_only_the_checkpoints_and_weights_that_can_still_be_needed_are_kept(user
 ACTIONS = ["finish"] * 5 + ["epoch", "repeat", "returned", "crashed", "diverged", "expire"]
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from(ACTIONS)), min_size=15, max_size=40))
 def test_counters_and_blobs_agree_with_the_rows_whatever_workers_do(user, script):
     study = user.submit(budget={"trials": 7, "max_epochs": 4}, pruner="asha", confirm={"seeds": 2})

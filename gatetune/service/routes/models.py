@@ -1,8 +1,12 @@
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 
+from gatetune.service import healing
+from gatetune.service.blobs import LostBlobError
+from gatetune.service.problems import ConflictError
 from gatetune.service.routes.context import Service, StudyId
 from gatetune.spec.api import ModelFormat, PredictionRequest, Predictions
 from gatetune.spec.insights import Mistakes
@@ -48,6 +52,12 @@ def predict_file(service: Service, study_id: StudyId, file: UploadFile) -> Predi
 
 
 @router.get("/mistakes")
-def get_mistakes(service: Service, study_id: StudyId) -> Mistakes:
+async def get_mistakes(service: Service, study_id: StudyId) -> Mistakes:
     """What the model that `/model` serves gets wrong on the validation split."""
-    return service.models.mistakes(study_id)
+    try:
+        return await run_in_threadpool(service.models.mistakes, study_id)
+    except LostBlobError as error:
+        await healing.prepare_again(service.store, service.preparer, error.name)
+    with suppress(LostBlobError):
+        return await run_in_threadpool(service.models.mistakes, study_id)
+    raise ConflictError("The study's prepared data is lost, and cannot be prepared again.")
