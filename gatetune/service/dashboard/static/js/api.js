@@ -7,7 +7,10 @@ const POLL_MS = 2000;
 
 export class ApiError extends Error {
   constructor(status, problem) {
-    super(problem?.detail ?? (status ? `The server answered ${status}.` : "The server does not answer."));
+    super(
+      problem?.detail ??
+        (status ? `The server answered ${status}.` : "The server does not answer."),
+    );
     this.status = status;
     this.field = problem?.field;
   }
@@ -30,7 +33,8 @@ export function forgetSession() {
 }
 
 async function send(method, path, body, type = "application/json") {
-  const headers = { "X-Session-Key": sessionKey() ?? "" };
+  const key = sessionKey();
+  const headers = { "X-Session-Key": key ?? "" };
   if (body !== undefined && !(body instanceof FormData)) {
     headers["Content-Type"] = type;
     if (typeof body !== "string") body = JSON.stringify(body);
@@ -38,7 +42,9 @@ async function send(method, path, body, type = "application/json") {
   const response = await fetch(`v1/${path}`, { method, headers, body }).catch(() => null);
   document.querySelector("#offline").hidden = response !== null;
   if (response?.ok) return response;
-  if (response?.status === 401 && path !== "session") dispatchEvent(new Event("signed-out"));
+  // Another tab may have signed in meanwhile, and its key must stay.
+  const isOver = response?.status === 401 && path !== "session" && key === sessionKey();
+  if (isOver) dispatchEvent(new Event("signed-out"));
   throw new ApiError(response?.status ?? 0, await response?.json().catch(() => null));
 }
 
@@ -79,7 +85,9 @@ export async function list(path, most, query = {}) {
   let cursor;
   do {
     const limit = most - items.length;
-    const page = await get(`${path}?${new URLSearchParams({ ...query, limit, ...(cursor && { cursor }) })}`);
+    const page = await get(
+      `${path}?${new URLSearchParams({ ...query, limit, ...(cursor && { cursor }) })}`,
+    );
     items.push(...page.items);
     cursor = page.next_cursor;
   } while (cursor && items.length < most);
@@ -91,7 +99,9 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** Resolves once the tab is in view. */
 export async function inView() {
   while (document.hidden) {
-    await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    await new Promise((resolve) =>
+      document.addEventListener("visibilitychange", resolve, { once: true }),
+    );
   }
 }
 

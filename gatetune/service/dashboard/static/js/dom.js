@@ -9,7 +9,8 @@ export function h(selector, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name.startsWith("--")) element.style.setProperty(name, value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...nodes(children));
   return element;
@@ -53,8 +54,15 @@ function canStandFor(old, node) {
 /** `columns` are {title, cell(row), numeric}. A wide table scrolls, by keyboard too. */
 export function table(label, columns, rows) {
   const style = (column) => (column.numeric ? ".numeric" : "");
-  const head = columns.map((c) => h(`th${style(c)}`, { scope: "col", "aria-sort": c.sort }, c.title));
-  const body = rows.map((row) => h("tr", columns.map((c) => h(`td${style(c)}`, c.cell(row)))));
+  const head = columns.map((c) =>
+    h(`th${style(c)}`, { scope: "col", "aria-sort": c.sort }, c.title),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      columns.map((c) => h(`td${style(c)}`, c.cell(row))),
+    ),
+  );
   return scrolling(label, h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
@@ -64,7 +72,10 @@ export function scrolling(label, content) {
 
 /** Names with their values, from [name, value] pairs. */
 export function facts(pairs) {
-  return h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 /** Named shares of 1, from [name, share] pairs. */

@@ -6,12 +6,14 @@ const SHARES = new Set(["accuracy", "f1"]);
 
 export const count = (number) => number?.toLocaleString("en") ?? NONE;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
-export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+export const plural = (number, one, many = `${one}s`) =>
+  `${count(number)} ${number === 1 ? one : many}`;
 
 export function number(value, digits = 4) {
   if (value == null) return NONE;
   const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 2).replace(/\.?0+e/, "e");
+  if (size >= 1e9 || (size > 0 && size < 1e-4))
+    return value.toExponential(digits - 2).replace(/\.?0+e/, "e");
   if (size >= 10 ** (digits - 1)) return count(Math.round(value));
   return String(Number(value.toPrecision(digits)));
 }

@@ -64,7 +64,11 @@ async function whoIsSignedIn() {
 
 function showHeader() {
   find("#pages").hidden = find("#sign-out").hidden = !user;
-  find("#who").textContent = !user ? "" : user.name === user.role ? user.name : `${user.name} (${user.role})`;
+  find("#who").textContent = !user
+    ? ""
+    : user.name === user.role
+      ? user.name
+      : `${user.name} (${user.role})`;
   const here = location.hash === "#/workers" ? "#/workers" : "#/";
   for (const link of find("#pages").children) link.ariaCurrent = link.hash === here ? "page" : null;
 }

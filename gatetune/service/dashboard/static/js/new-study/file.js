@@ -18,18 +18,43 @@ export function fileStep(signal, onRead) {
     encoding: h("input", auto),
     delimiter: h("input", auto),
     sheet: h("input", auto),
-    header: select([["", "automatic"], ["true", "names the columns"], ["false", "is data"]]),
+    header: select([
+      ["", "automatic"],
+      ["true", "names the columns"],
+      ["false", "is data"],
+    ]),
   };
-  const labels = { format: "Format", encoding: "Encoding", delimiter: "Delimiter", sheet: "Sheet", header: "First row" };
+  const labels = {
+    format: "Format",
+    encoding: "Encoding",
+    delimiter: "Delimiter",
+    sheet: "Sheet",
+    header: "First row",
+  };
   const options = h(
     "details",
     { hidden: true, onchange: () => attempt(element, read) },
     h("summary", "Read it another way"),
-    h("div.fields", Object.entries(controls).map(([key, control]) => field(`data.${key}`, labels[key], control))),
+    h(
+      "div.fields",
+      Object.entries(controls).map(([key, control]) => field(`data.${key}`, labels[key], control)),
+    ),
   );
-  const formats = "CSV, TSV, Excel, JSON Lines, Parquet, CoNLL, plain text, or series as .ts or .npz";
-  const zone = h("div.dropzone", field("file data.train", "Drop a file here, or choose one", input, formats), progress);
-  const element = h("section.card", h("h2", "1. The training file"), zone, shown, options, errorLine());
+  const formats =
+    "CSV, TSV, Excel, JSON Lines, Parquet, CoNLL, plain text, or series as .ts or .npz";
+  const zone = h(
+    "div.dropzone",
+    field("file data.train", "Drop a file here, or choose one", input, formats),
+    progress,
+  );
+  const element = h(
+    "section.card",
+    h("h2", "1. The training file"),
+    zone,
+    shown,
+    options,
+    errorLine(),
+  );
   let dataset = null;
   let latest = null; // a slow answer must not replace that of a later choice
 
@@ -42,7 +67,9 @@ export function fileStep(signal, onRead) {
       fill(shown);
       options.hidden = true;
       progress.hidden = false;
-      const stored = await api.upload(file, (share) => (progress.value = share)).finally(() => (progress.hidden = true));
+      const stored = await api
+        .upload(file, (share) => (progress.value = share))
+        .finally(() => (progress.hidden = true));
       if (mine !== latest) return;
       dataset = stored;
       options.hidden = false;
@@ -53,11 +80,15 @@ export function fileStep(signal, onRead) {
   async function read() {
     const mine = (latest = {});
     const given = Object.entries(controls).filter(([, control]) => control.value);
-    const reading = Object.fromEntries(given.map(([key, { value }]) => [key, key === "header" ? value === "true" : value]));
+    const reading = Object.fromEntries(
+      given.map(([key, { value }]) => [key, key === "header" ? value === "true" : value]),
+    );
     onRead(null);
     fill(shown, h("p.placeholder", "Reading…"));
     const query = new URLSearchParams({ ...reading, name: dataset.name });
-    const preview = await api.get(`datasets/${dataset.id}/preview?${query}`).finally(() => mine === latest && fill(shown));
+    const preview = await api
+      .get(`datasets/${dataset.id}/preview?${query}`)
+      .finally(() => mine === latest && fill(shown));
     if (mine !== latest) return;
     fill(shown, describe(dataset.name, preview));
     onRead({ train: dataset.reference, reading, preview, name: dataset.name });
@@ -86,8 +117,15 @@ function describe(name, preview) {
     cell: (row) => h("span.cut", row[place]),
   }));
   return [
-    h("p", h("b", name), ` has ${sizes}. It was read as ${[format, encoding, cut].filter(Boolean).join(", ")}.`),
+    h(
+      "p",
+      h("b", name),
+      ` has ${sizes}. It was read as ${[format, encoding, cut].filter(Boolean).join(", ")}.`,
+    ),
     table("First rows", shown, rows),
-    h("ul.notes", notes.map((note) => h("li", note))),
+    h(
+      "ul.notes",
+      notes.map((note) => h("li", note)),
+    ),
   ];
 }

@@ -15,11 +15,22 @@ const MORE_KEYS = "space sampler pruner confirm seed start_from max_parameters p
 export async function newStudyPage({ root, user, signal }) {
   document.title = "New study · gatetune";
   if (user.role === "viewer") {
-    return root.append(empty("This token can only look", h("p", "To start a study, sign in with a token whose role is user.")));
+    return root.append(
+      empty(
+        "This token can only look",
+        h("p", "To start a study, sign in with a token whose role is user."),
+      ),
+    );
   }
   const task = taskStep(await (await fetch("static/objectives.json")).json());
   const search = searchStep();
-  const later = h("div.stack", { hidden: true }, task.element, search.element, h("div", h("button.primary", "Start the study")));
+  const later = h(
+    "div.stack",
+    { hidden: true },
+    task.element,
+    search.element,
+    h("div", h("button.primary", "Start the study")),
+  );
   let file = null;
 
   function onRead(read) {
@@ -34,12 +45,21 @@ export async function newStudyPage({ root, user, signal }) {
     if (!file) return;
     const { data, ...learning } = task.read();
     const { files, more, ...searching } = await search.read();
-    const definition = { ...searching, ...learning, data: { ...data, ...file.reading, ...files, train: file.train } };
-    const study = await (more ? api.post("studies", asYaml(more, definition), "application/yaml") : api.post("studies", definition));
+    const definition = {
+      ...searching,
+      ...learning,
+      data: { ...data, ...file.reading, ...files, train: file.train },
+    };
+    const study = await (more
+      ? api.post("studies", asYaml(more, definition), "application/yaml")
+      : api.post("studies", definition));
     location.hash = `#/studies/${study.id}`;
   }
 
-  root.append(h("header.title", h("h1", "New study")), form(start, h("div.stack", fileStep(signal, onRead), later)));
+  root.append(
+    h("header.title", h("h1", "New study")),
+    form(start, h("div.stack", fileStep(signal, onRead), later)),
+  );
 }
 
 /** JSON is YAML too. The user's lines come first, so that an error's line number is theirs. */
@@ -78,7 +98,12 @@ function searchStep() {
         field("data.validation", "Validation file", heldOut.validation, splitOff),
         field("data.test", "Test file", heldOut.test, splitOff),
       ),
-      field(MORE_KEYS, "More keys, as YAML", more, "Such as space, sampler or start_from. Without a space, the default one is searched."),
+      field(
+        MORE_KEYS,
+        "More keys, as YAML",
+        more,
+        "Such as space, sampler or start_from. Without a space, the default one is searched.",
+      ),
     ),
   );
 
@@ -93,7 +118,9 @@ function searchStep() {
     }
     return {
       name: name.value.trim() || name.placeholder || undefined,
-      budget: Object.fromEntries(Object.entries(budget).map(([key, input]) => [key, numberIn(input)])),
+      budget: Object.fromEntries(
+        Object.entries(budget).map(([key, input]) => [key, numberIn(input)]),
+      ),
       compare: compare.value || undefined,
       more: more.value.trimEnd(),
       files,

@@ -7,7 +7,10 @@ const TASKS = {
   classify: { text: "Classify: a text or a series → its class", keys: ["input", "target"] },
   regress: { text: "Regress: a text or a series → a number", keys: ["input", "target"] },
   tag: { text: "Tag: each token → its tag", keys: ["input", "target"] },
-  forecast: { text: "Forecast: a series' past → its next values", keys: ["target", "time", "series", "input", "window", "horizon"] },
+  forecast: {
+    text: "Forecast: a series' past → its next values",
+    keys: ["target", "time", "series", "input", "window", "horizon"],
+  },
   language_model: { text: "Language model: a text → what comes next", keys: ["level"] },
   next_items: { text: "Next items: the sets so far → the next set", keys: ["input"] },
 };
@@ -20,8 +23,14 @@ const COLUMN_KEYS = {
 };
 
 function columnPicker(columns, chosen, type, name) {
-  const boxes = columns.map((column) => h("input", { type, name, checked: chosen.includes(column.key) }));
-  const element = h("div.picker", { role: "group" }, boxes.map((box, place) => h("label", box, columns[place].name)));
+  const boxes = columns.map((column) =>
+    h("input", { type, name, checked: chosen.includes(column.key) }),
+  );
+  const element = h(
+    "div.picker",
+    { role: "group" },
+    boxes.map((box, place) => h("label", box, columns[place].name)),
+  );
   const read = () => {
     const keys = columns.filter((_, place) => boxes[place].checked).map((column) => column.key);
     return keys.length ? keys : undefined;
@@ -31,10 +40,17 @@ function columnPicker(columns, chosen, type, name) {
 
 /** `objectives` are by task. `read()` gives the task, its objective and its keys of `data`. */
 export function taskStep(objectives) {
-  const task = select(Object.keys(objectives).map((name) => [name, TASKS[name]?.text ?? name]), { onchange: showKeys });
+  const task = select(
+    Object.keys(objectives).map((name) => [name, TASKS[name]?.text ?? name]),
+    { onchange: showKeys },
+  );
   const objective = select([]);
   const [guess, keys] = [h("span"), h("div.fields")];
-  const choices = h("div.fields", field("task", "Task", task, guess), field("objective", "Score to improve", objective));
+  const choices = h(
+    "div.fields",
+    field("task", "Task", task, guess),
+    field("objective", "Score to improve", objective),
+  );
   let preview;
   let suggested;
   let readers;
@@ -42,25 +58,41 @@ export function taskStep(objectives) {
   function control(key) {
     if (key in COLUMN_KEYS) {
       const type = key === "target" && task.value !== "forecast" ? "radio" : "checkbox";
-      const { element, read } = columnPicker(preview.columns, [suggested[key] ?? []].flat(), type, key);
+      const { element, read } = columnPicker(
+        preview.columns,
+        [suggested[key] ?? []].flat(),
+        type,
+        key,
+      );
       return [field(`data.${key}`, COLUMN_KEYS[key][0], element, COLUMN_KEYS[key][1]), read];
     }
     if (key === "level") {
-      const level = select([["word", "words"], ["char", "characters"]]);
+      const level = select([
+        ["word", "words"],
+        ["char", "characters"],
+      ]);
       level.value = suggested.level ?? "word";
       return [field("data.level", "Predict", level), () => level.value];
     }
     const input = numberInput({ placeholder: "automatic", value: suggested[key] });
-    const [label, hint] = key === "window" ? ["Window", "How many past steps it reads."] : ["Horizon", "How many steps it predicts."];
+    const [label, hint] =
+      key === "window"
+        ? ["Window", "How many past steps it reads."]
+        : ["Horizon", "How many steps it predicts."];
     return [field(`data.${key}`, label, input, hint), () => numberIn(input)];
   }
 
   function showKeys() {
     const suggestion = preview.suggestions.find((each) => each.task === task.value);
     suggested = suggestion?.data ?? {};
-    guess.textContent = suggestion ? "The columns below are a guess from the file." : "The file does not look made for this task.";
+    guess.textContent = suggestion
+      ? "The columns below are a guess from the file."
+      : "The file does not look made for this task.";
     setOptions(objective, [["", "automatic"], ...objectives[task.value]]);
-    const controls = (TASKS[task.value]?.keys ?? ["input", "target"]).map((key) => [key, ...control(key)]);
+    const controls = (TASKS[task.value]?.keys ?? ["input", "target"]).map((key) => [
+      key,
+      ...control(key),
+    ]);
     keys.replaceChildren(...controls.map(([, element]) => element));
     readers = controls.map(([key, , read]) => [key, read]);
   }
@@ -73,7 +105,10 @@ export function taskStep(objectives) {
       showKeys();
     },
     read() {
-      const data = { ...suggested, ...Object.fromEntries(readers.map(([key, read]) => [key, read()])) };
+      const data = {
+        ...suggested,
+        ...Object.fromEntries(readers.map(([key, read]) => [key, read()])),
+      };
       return { task: task.value, objective: objective.value || undefined, data };
     },
   };

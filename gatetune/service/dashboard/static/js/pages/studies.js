@@ -33,7 +33,10 @@ function bestScore(study) {
 export async function studiesPage({ root, user, signal }) {
   document.title = "Studies · gatetune";
   let most = PAGE;
-  const state = select([["", "Any state"], ...STATES], { "aria-label": "State", onchange: refresh });
+  const state = select([["", "Any state"], ...STATES], {
+    "aria-label": "State",
+    onchange: refresh,
+  });
   const create = (text) => user.role !== "viewer" && h("a.button.primary", { href: "#/new" }, text);
   const [warning, content] = [h("div"), h("div.card.flush.studies", { hidden: true })];
   root.append(h("header.title", h("h1", "Studies"), state, create("New study")), warning, content);
@@ -57,8 +60,14 @@ export async function studiesPage({ root, user, signal }) {
   }
 
   function nothing(wanted) {
-    if (wanted) return empty(`No study is ${wanted}`, h("p", "Choose another state to see the others."));
-    const demo = h("p", "To see one on data that needs no download, run ", h("code", "gatetune demo"), ".");
+    if (wanted)
+      return empty(`No study is ${wanted}`, h("p", "Choose another state to see the others."));
+    const demo = h(
+      "p",
+      "To see one on data that needs no download, run ",
+      h("code", "gatetune demo"),
+      ".",
+    );
     const how = h("p", "A study finds the best network for a file of yours.");
     return empty("No studies yet", how, create("Start from a file"), demo);
   }

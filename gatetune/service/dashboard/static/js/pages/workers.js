@@ -5,12 +5,19 @@ import { count, number, plural } from "../format.js";
 const MOST = 1000;
 
 const COLUMNS = [
-  { title: "Host", cell: (worker) => [h("b", worker.host), h("small", `${worker.id} · ${worker.version}`)] },
+  {
+    title: "Host",
+    cell: (worker) => [h("b", worker.host), h("small", `${worker.id} · ${worker.version}`)],
+  },
   { title: "Device", cell: (worker) => worker.device },
   { title: "Back end", cell: (worker) => [worker.backend, worker.note && h("small", worker.note)] },
   { title: "Slots", numeric: true, cell: (worker) => count(worker.slots) },
   { title: "Runs held", numeric: true, cell: (worker) => count(worker.leases) },
-  { title: "Epochs a minute", numeric: true, cell: (worker) => number(worker.epochs_per_minute, 3) },
+  {
+    title: "Epochs a minute",
+    numeric: true,
+    cell: (worker) => number(worker.epochs_per_minute, 3),
+  },
 ];
 
 const howToStart = () => [
@@ -36,7 +43,15 @@ export async function workersPage({ root, signal }) {
     items.sort((a, b) => a.host.localeCompare(b.host));
     const slots = items.reduce((sum, worker) => sum + worker.slots, 0);
     content.hidden = false;
-    fill(total, items.length > 0 && `${plural(items.length, "worker")} with ${plural(slots, "slot")}`);
-    fill(content, items.length ? table("Workers", COLUMNS, items) : empty("No worker is connected", h("p", howToStart())));
+    fill(
+      total,
+      items.length > 0 && `${plural(items.length, "worker")} with ${plural(slots, "slot")}`,
+    );
+    fill(
+      content,
+      items.length
+        ? table("Workers", COLUMNS, items)
+        : empty("No worker is connected", h("p", howToStart())),
+    );
   });
 }

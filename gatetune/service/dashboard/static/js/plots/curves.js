@@ -4,12 +4,26 @@ import * as api from "../api.js";
 import { isShare, number, score, setting } from "../format.js";
 import { select } from "../forms.js";
 import { Panel } from "../study/panel.js";
-import { BLUE, COLOURS, GREY, ORANGE, STATE_COLOURS, axis, joined, label, opening, plot } from "./plotly.js";
+import {
+  BLUE,
+  COLOURS,
+  GREY,
+  ORANGE,
+  STATE_COLOURS,
+  axis,
+  joined,
+  label,
+  opening,
+  plot,
+} from "./plotly.js";
 import * as scales from "./scales.js";
 
 const MOST_CURVES = 60;
 const MOST_RUNNING = 20;
-const LOSSES = [["train_loss", "training loss"], ["validation_loss", "validation loss"]];
+const LOSSES = [
+  ["train_loss", "training loss"],
+  ["validation_loss", "validation loss"],
+];
 
 const epochAxis = (longest) => axis("epoch", longest < 10 ? { dtick: 1 } : {});
 
@@ -20,7 +34,8 @@ export function curvesPanel({ feed, filter, open }) {
   const keys = feed.axes.map(({ key }, place) => [place, `By ${key}`]);
   const colouring = select([...keys, ["", "By state"]], { "aria-label": "Colour" });
   const placeOf = (wanted) => feed.axes.findIndex(({ key }) => key === wanted);
-  colouring.value = [resolved.compare, "optimizer", "cell"].map(placeOf).find((place) => place >= 0) ?? "";
+  colouring.value =
+    [resolved.compare, "optimizer", "cell"].map(placeOf).find((place) => place >= 0) ?? "";
   let curves = new Map();
 
   async function fetchCurves(trials) {
@@ -41,25 +56,48 @@ export function curvesPanel({ feed, filter, open }) {
     const isScore = measure.value === "value";
     const pointsOf = (trial) => {
       const curve = curves.get(trial.number);
-      return curve?.epoch.map((epoch, place) => ({ trial, epoch, y: curve[measure.value][place] })) ?? [];
+      return (
+        curve?.epoch.map((epoch, place) => ({ trial, epoch, y: curve[measure.value][place] })) ?? []
+      );
     };
     const trace = (trials) =>
       joined(trials.map(pointsOf), {
         x: (point) => point.epoch,
         y: (point) => point.y,
         customdata: (point) => point.trial.number,
-        text: ({ trial, epoch, y }) => `Trial ${trial.number}, epoch ${epoch}: ${isScore ? score(study, y) : number(y)}`,
+        text: ({ trial, epoch, y }) =>
+          `Trial ${trial.number}, epoch ${epoch}: ${isScore ? score(study, y) : number(y)}`,
       });
     const longest = Math.max(...shown.map((trial) => trial.epochs));
     const traces = groups(feed.axes[colouring.value], shown).map(({ name, color, trials }) => {
-      const look = { line: { color, width: 1.3 }, marker: { size: 3 }, opacity: 0.75, hoverinfo: "text" };
-      return { name: label(name), mode: longest > 30 ? "lines" : "lines+markers", ...look, ...trace(trials) };
+      const look = {
+        line: { color, width: 1.3 },
+        marker: { size: 3 },
+        opacity: 0.75,
+        hoverinfo: "text",
+      };
+      return {
+        name: label(name),
+        mode: longest > 30 ? "lines" : "lines+markers",
+        ...look,
+        ...trace(trials),
+      };
     });
     const values = traces.flatMap((each) => each.y).filter((y) => y !== null);
     values.sort((a, b) => (isScore && study.direction === "maximize" ? b - a : a - b));
-    const yaxis = scales.valueAxis(measure.selectedOptions[0].text, values, isScore && isShare(study));
+    const yaxis = scales.valueAxis(
+      measure.selectedOptions[0].text,
+      values,
+      isScore && isShare(study),
+    );
     const layout = { xaxis: epochAxis(longest), yaxis, showlegend: true };
-    await plot(panel.body, `Learning curves of ${measure.selectedOptions[0].text}`, traces, layout, opening(open));
+    await plot(
+      panel.body,
+      `Learning curves of ${measure.selectedOptions[0].text}`,
+      traces,
+      layout,
+      opening(open),
+    );
     panel.note(scales.thinningNote(shown, ranked), scales.outlierNote(yaxis));
   }
   return new Panel("Learning curves", draw, { controls: [measure, colouring] });
@@ -70,32 +108,61 @@ function groups(key, trials) {
   const at = (trial) => scales.coordinate(key, trial);
   let kinds;
   if (!key) {
-    kinds = Object.entries(STATE_COLOURS).map(([name, color]) => ({ name, color, has: (trial) => trial.state === name }));
+    kinds = Object.entries(STATE_COLOURS).map(([name, color]) => ({
+      name,
+      color,
+      has: (trial) => trial.state === name,
+    }));
   } else if (key.scale === "choices") {
-    const kind = (choice, place) => ({ name: setting(choice), color: COLOURS[place % COLOURS.length], has: (trial) => at(trial) === place });
+    const kind = (choice, place) => ({
+      name: setting(choice),
+      color: COLOURS[place % COLOURS.length],
+      has: (trial) => at(trial) === place,
+    });
     kinds = key.choices.map(kind);
   } else {
-    const values = trials.map(at).filter((value) => value !== null).sort((a, b) => a - b);
-    const bounds = [...new Set([1, 2, 3].map((third) => values[Math.ceil((third * values.length) / 3) - 1]))];
-    const kind = (bound, place) => ({ name: `up to ${setting(bound)}`, color: COLOURS[place], has: (trial) => at(trial) !== null && at(trial) <= bound });
+    const values = trials
+      .map(at)
+      .filter((value) => value !== null)
+      .sort((a, b) => a - b);
+    const bounds = [
+      ...new Set([1, 2, 3].map((third) => values[Math.ceil((third * values.length) / 3) - 1])),
+    ];
+    const kind = (bound, place) => ({
+      name: `up to ${setting(bound)}`,
+      color: COLOURS[place],
+      has: (trial) => at(trial) !== null && at(trial) <= bound,
+    });
     kinds = bounds.map(kind);
   }
   kinds.push({ name: "other", color: GREY, has: () => true });
   const members = Map.groupBy(trials, (trial) => kinds.find((kind) => kind.has(trial)));
-  return kinds.filter((kind) => members.has(kind)).map((kind) => ({ ...kind, trials: members.get(kind) }));
+  return kinds
+    .filter((kind) => members.has(kind))
+    .map((kind) => ({ ...kind, trials: members.get(kind) }));
 }
 
 /** One trial's score, with its losses on a second axis. */
 export function drawTrialCurve(parent, study, curve) {
-  const line = (field, name, more) => ({ name, x: curve.map((point) => point.epoch), y: curve.map((point) => point[field]), ...more });
+  const line = (field, name, more) => ({
+    name,
+    x: curve.map((point) => point.epoch),
+    y: curve.map((point) => point[field]),
+    ...more,
+  });
   const losses = LOSSES.filter(([field]) => curve[0][field] !== null).map(([field, name], place) =>
     line(field, name, { yaxis: "y2", line: { color: [GREY, ORANGE][place], dash: "dot" } }),
   );
-  return plot(parent, "The trial's learning curve", [line("value", label(study.objective), { line: { color: BLUE } }), ...losses], {
-    height: 260,
-    hovermode: "x",
-    xaxis: epochAxis(curve.length),
-    yaxis: axis(study.objective, { tickformat: isShare(study) ? ".1~%" : "" }),
-    yaxis2: axis("loss", { overlaying: "y", side: "right", showgrid: false, tickmode: "auto" }),
-  });
+  return plot(
+    parent,
+    "The trial's learning curve",
+    [line("value", label(study.objective), { line: { color: BLUE } }), ...losses],
+    {
+      height: 260,
+      hovermode: "x",
+      xaxis: epochAxis(curve.length),
+      yaxis: axis(study.objective, { tickformat: isShare(study) ? ".1~%" : "" }),
+      yaxis2: axis("loss", { overlaying: "y", side: "right", showgrid: false, tickmode: "auto" }),
+    },
+  );
 }

@@ -25,7 +25,11 @@ function choiceRail(axis) {
     name: axis.key,
     height: (trial) => heightOf(scales.coordinate(axis, trial)),
     ticks: scales.spaced(ticks, 10),
-    words: (low, high) => ticks.filter(([at]) => low <= at && at <= high).map(([, text]) => text).join(", ") || "none",
+    words: (low, high) =>
+      ticks
+        .filter(([at]) => low <= at && at <= high)
+        .map(([, text]) => text)
+        .join(", ") || "none",
   };
 }
 
@@ -34,11 +38,14 @@ function numberRail(name, valueOf, [first, last], format, isLog = false) {
   const span = warp(last) - warp(first);
   const clamp = (height) => Math.min(Math.max(height, 0), 1);
   const text = (height) => format(unwarp(warp(first) + clamp(height) * span));
-  const heightOf = (value) => (value === null ? UNUSED : span ? clamp((warp(value) - warp(first)) / span) : 0.5);
+  const heightOf = (value) =>
+    value === null ? UNUSED : span ? clamp((warp(value) - warp(first)) / span) : 0.5;
   return {
     name,
     height: (trial) => heightOf(valueOf(trial)),
-    ticks: Number.isFinite(first) ? (span ? [0, 0.5, 1] : [0.5]).map((height) => [height, text(height)]) : [],
+    ticks: Number.isFinite(first)
+      ? (span ? [0, 0.5, 1] : [0.5]).map((height) => [height, text(height)])
+      : [],
     words: (low, high) => `${text(low)} to ${text(high)}`,
   };
 }
@@ -55,7 +62,12 @@ function railsOf(feed) {
   };
   const { study } = feed;
   const worstToBest = scales.usefulSpan(all.map((trial) => trial.value)).reverse();
-  const scores = numberRail(study.objective, (trial) => trial.value, worstToBest, (value) => score(study, value));
+  const scores = numberRail(
+    study.objective,
+    (trial) => trial.value,
+    worstToBest,
+    (value) => score(study, value),
+  );
   return [...feed.axes.slice(0, MOST_AXES).map(keyRail), scores];
 }
 
@@ -67,14 +79,19 @@ export function parallelPanel({ feed, filter, open }) {
     if (!area.isConnected) fill(panel.body, scrolling("Axes", area));
     const [rails, shown] = [railsOf(feed), scales.thinned(ranked, MOST_LINES)];
     const ranks = new Map(ranked.map((trial, rank) => [trial, rank / ranked.length]));
-    const bands = Map.groupBy(shown, (trial) => BANDS.find((band) => ranks.get(trial) <= band.upTo));
+    const bands = Map.groupBy(shown, (trial) =>
+      BANDS.find((band) => ranks.get(trial) <= band.upTo),
+    );
     const traces = [...bands].reverse().map(([{ name, color, width }, trials]) => {
-      const points = joined(trials.map((trial) => rails.map((rail, x) => ({ trial, rail, x }))), {
-        x: ({ x }) => x,
-        y: ({ trial, rail }) => rail.height(trial),
-        customdata: ({ trial }) => trial.number,
-        text: ({ trial }) => scales.describe(feed.study, trial),
-      });
+      const points = joined(
+        trials.map((trial) => rails.map((rail, x) => ({ trial, rail, x }))),
+        {
+          x: ({ x }) => x,
+          y: ({ trial, rail }) => rail.height(trial),
+          customdata: ({ trial }) => trial.number,
+          text: ({ trial }) => scales.describe(feed.study, trial),
+        },
+      );
       return { name, mode: "lines", line: { color, width }, hoverinfo: "text", ...points };
     });
     // Plotly reports a selection only where some trace has markers or text, as this one has.
@@ -86,28 +103,59 @@ export function parallelPanel({ feed, filter, open }) {
       const isInside = (trial) => low <= rail.height(trial) && rail.height(trial) <= high;
       if (rail) filter.brush(rail.name, `${rail.name}: ${rail.words(low, high)}`, isInside);
     };
-    await plot(area, "Parallel coordinates", traces, layoutOf(rails), { ...opening(open), plotly_selected: brush });
-    panel.note("Drag along an axis to keep only those trials. A line below an axis has no value there.", scales.thinningNote(shown, ranked));
+    await plot(area, "Parallel coordinates", traces, layoutOf(rails), {
+      ...opening(open),
+      plotly_selected: brush,
+    });
+    panel.note(
+      "Drag along an axis to keep only those trials. A line below an axis has no value there.",
+      scales.thinningNote(shown, ranked),
+    );
   };
   return new Panel("Parallel coordinates", draw, { wide: true });
 }
 
 function tickTrace(rails) {
-  const ticks = rails.flatMap((rail, x) => rail.ticks.map(([y, text]) => ({ x, y, text: label(text, 14) })));
+  const ticks = rails.flatMap((rail, x) =>
+    rail.ticks.map(([y, text]) => ({ x, y, text: label(text, 14) })),
+  );
   const column = (name) => ticks.map((tick) => tick[name]);
-  const look = { mode: "markers+text", textposition: "middle right", marker: { color: GREY, size: 5 }, cliponaxis: false };
-  return { ...look, x: column("x"), y: column("y"), text: column("text"), hoverinfo: "skip", showlegend: false };
+  const look = {
+    mode: "markers+text",
+    textposition: "middle right",
+    marker: { color: GREY, size: 5 },
+    cliponaxis: false,
+  };
+  return {
+    ...look,
+    x: column("x"),
+    y: column("y"),
+    text: column("text"),
+    hoverinfo: "skip",
+    showlegend: false,
+  };
 }
 
 function layoutOf(rails) {
   const bare = { showgrid: false, zeroline: false, fixedrange: true };
-  const names = { tickvals: [...rails.keys()], ticktext: rails.map((rail) => label(rail.name, 16)), tickangle: 0 };
+  const names = {
+    tickvals: [...rails.keys()],
+    ticktext: rails.map((rail) => label(rail.name, 16)),
+    tickangle: 0,
+  };
   return {
     height: 360,
     margin: { l: 8, r: 8, t: 28, b: 8 },
     xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.35] },
     yaxis: { ...bare, visible: false, range: [UNUSED - 0.04, 1.05] },
-    shapes: rails.map((_, x) => ({ type: "line", x0: x, x1: x, y0: 0, y1: 1, line: { color: GREY, width: 1 } })),
+    shapes: rails.map((_, x) => ({
+      type: "line",
+      x0: x,
+      x1: x,
+      y0: 0,
+      y1: 1,
+      line: { color: GREY, width: 1 },
+    })),
     legend: { orientation: "h", x: 0, y: 0, yanchor: "top", traceorder: "reversed" },
     ...(matchMedia("(pointer: fine)").matches && { dragmode: "select" }),
     uirevision: undefined, // the filter keeps a selection, so its outline goes

@@ -3,10 +3,25 @@
 
 import { h } from "../dom.js";
 
-export const COLOURS = ["#4479e8", "#e8862f", "#22a06b", "#c95fc2", "#20a9c4", "#dc5560", "#b39a1e", "#8a6fe0"];
+export const COLOURS = [
+  "#4479e8",
+  "#e8862f",
+  "#22a06b",
+  "#c95fc2",
+  "#20a9c4",
+  "#dc5560",
+  "#b39a1e",
+  "#8a6fe0",
+];
 export const [BLUE, ORANGE, GREEN] = COLOURS;
 export const GREY = "#8b93a1";
-export const STATE_COLOURS = { complete: BLUE, running: GREEN, paused: ORANGE, pruned: GREY, failed: COLOURS[5] };
+export const STATE_COLOURS = {
+  complete: BLUE,
+  running: GREEN,
+  paused: COLOURS[7],
+  pruned: GREY,
+  failed: COLOURS[5],
+};
 
 const GRID = "rgba(139, 147, 161, 0.2)";
 const LONGEST_LABEL = 24;
@@ -26,7 +41,9 @@ function load() {
   loading ??= new Promise((onload, reject) => {
     const onerror = () => {
       loading = null;
-      reject(Object.assign(new Error("The plots could not be loaded."), { status: 0, passes: true }));
+      reject(
+        Object.assign(new Error("The plots could not be loaded."), { status: 0, passes: true }),
+      );
     };
     document.head.append(h("script", { src: "static/plotly.js", onload, onerror }));
   });
@@ -46,7 +63,7 @@ export function label(text, longest = LONGEST_LABEL) {
 
 export function axis(title, more = {}) {
   const look = { gridcolor: GRID, zeroline: false, automargin: true, ticklabelstandoff: 4 };
-  return { title: { text: label(title, 40), standoff: 8 }, ...look, ...more };
+  return { title: { text: label(title, 40), standoff: 8, font: { size: 12 } }, ...look, ...more };
 }
 
 /** Draws into `parent`. `events` are Plotly's, by name; `description` is for screen readers. */
@@ -71,7 +88,8 @@ export async function plot(parent, description, traces, layout, events = {}) {
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     uirevision: description, // keeps the user's zoom through live updates
   };
-  await window.Plotly.react(element, traces, { ...look, ...layout }, CONFIG);
+  // A copy, since Plotly writes the ranges that it finds into the layout.
+  await window.Plotly.react(element, traces, structuredClone({ ...look, ...layout }), CONFIG);
   for (const [name, listener] of Object.entries(events)) {
     element.removeAllListeners(name);
     element.on(name, listener);
@@ -97,5 +115,7 @@ export function joined(lines, fields) {
 
 /** The event that opens the trial under a click. Points carry its number as `customdata`. */
 export function opening(open) {
-  return { plotly_click: ({ points: [point] }) => point.customdata != null && open(point.customdata) };
+  return {
+    plotly_click: ({ points: [point] }) => point.customdata != null && open(point.customdata),
+  };
 }

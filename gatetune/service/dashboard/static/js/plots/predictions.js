@@ -7,7 +7,14 @@ import { BLUE, GREY, ORANGE, axis, plot } from "./plotly.js";
 export function drawValues(parent, { truth, predicted }) {
   const ends = [Math.min(...truth), Math.max(...truth)];
   const traces = [
-    { name: "no error", mode: "lines", x: ends, y: ends, line: { color: GREY, dash: "dash" }, hoverinfo: "skip" },
+    {
+      name: "no error",
+      mode: "lines",
+      x: ends,
+      y: ends,
+      line: { color: GREY, dash: "dash" },
+      hoverinfo: "skip",
+    },
     {
       mode: "markers",
       x: truth,
@@ -25,10 +32,15 @@ export function drawForecasts(parent, forecasts) {
   const counts = new Map();
   const nameOf = ({ target, series, worst }) => {
     counts.set(target, (counts.get(target) ?? 0) + 1);
-    return [target, series, worst ? "worst window" : `window ${counts.get(target)}`].filter(Boolean).join(" · ");
+    return [target, series, worst ? "worst window" : `window ${counts.get(target)}`]
+      .filter(Boolean)
+      .join(" · ");
   };
   const area = h("div");
-  const choice = select(forecasts.map((each, place) => [place, nameOf(each)]), { "aria-label": "Window", onchange: draw });
+  const choice = select(
+    forecasts.map((each, place) => [place, nameOf(each)]),
+    { "aria-label": "Window", onchange: draw },
+  );
   parent.append(choice, area);
 
   function draw() {

@@ -8,7 +8,10 @@ export const NO_SCORES = "No trial here has a score yet.";
 /** At most `most` items, evenly spaced. */
 export function spaced(items, most) {
   if (items.length <= most) return items;
-  return Array.from({ length: most }, (_, place) => items[Math.round((place * (items.length - 1)) / (most - 1))]);
+  return Array.from(
+    { length: most },
+    (_, place) => items[Math.round((place * (items.length - 1)) / (most - 1))],
+  );
 }
 
 /** At most `most` of the ranked trials: the best, and an even sample of the rest. */
@@ -18,7 +21,8 @@ export function thinned(ranked, most) {
 }
 
 export function thinningNote(shown, all) {
-  return shown.length < all.length && `${count(shown.length)} of ${count(all.length)} trials are drawn: the best, and a sample of the rest.`;
+  const share = `${count(shown.length)} of ${count(all.length)}`;
+  return shown.length < all.length && `${share} trials are drawn: the best, and a sample.`;
 }
 
 export function describe(study, trial) {
@@ -38,11 +42,18 @@ export function valueAxis(title, bestFirst, share) {
   const [low, high] = [Math.min(...span), Math.max(...span)];
   const margin = 0.06 * (high - low);
   const isCut = span[1] !== bestFirst.at(-1) && !share;
-  return axis(title, { tickformat: share ? ".1~%" : "", ...(isCut && { range: [low - margin, high + margin] }) });
+  return axis(title, {
+    tickformat: share ? ".1~%" : "",
+    ...(isCut && { range: [low - margin, high + margin] }),
+  });
 }
 
 export function scoreAxis(study, ranked) {
-  return valueAxis(study.objective, ranked.map((trial) => trial.value), isShare(study));
+  return valueAxis(
+    study.objective,
+    ranked.map((trial) => trial.value),
+    isShare(study),
+  );
 }
 
 export function outlierNote(yaxis) {
@@ -71,8 +82,12 @@ export function clock(feed) {
   for (const { started } of feed.trials.values()) {
     if (started) [start, end] = [Math.min(start, started), Math.max(end, started)];
   }
-  const [unit, size] = end - start > 10_800 ? ["hours", 3600] : end - start > 180 ? ["minutes", 60] : ["seconds", 1];
-  return { at: (time) => (time - start) / size, axis: axis(`${unit} since the start`, { rangemode: "tozero" }) };
+  const [unit, size] =
+    end - start > 10_800 ? ["hours", 3600] : end - start > 180 ? ["minutes", 60] : ["seconds", 1];
+  return {
+    at: (time) => (time - start) / size,
+    axis: axis(`${unit} since the start`, { rangemode: "tozero" }),
+  };
 }
 
 /** When a trial last trained. One that was paused is pruned only long after that. */

@@ -4,7 +4,17 @@ import { fill, h } from "../dom.js";
 import { count, setting } from "../format.js";
 import { select } from "../forms.js";
 import { Panel } from "../study/panel.js";
-import { GREY, ORANGE, STATE_COLOURS, axis, joined, label, opening, plain, plot } from "./plotly.js";
+import {
+  GREY,
+  ORANGE,
+  STATE_COLOURS,
+  axis,
+  joined,
+  label,
+  opening,
+  plain,
+  plot,
+} from "./plotly.js";
 import * as scales from "./scales.js";
 
 const MOST_POINTS = 1000;
@@ -48,7 +58,13 @@ function staircase(name, feed, ranked, x) {
 }
 
 export function historyPanel({ feed, filter, open }) {
-  const along = select([["time", "By time"], ["trial", "By trial"]], { "aria-label": "Horizontal axis" });
+  const along = select(
+    [
+      ["time", "By time"],
+      ["trial", "By trial"],
+    ],
+    { "aria-label": "Horizontal axis" },
+  );
   const draw = async (panel) => {
     const [{ study }, { ranked }] = [feed, filter];
     if (!ranked.length) return panel.say(scales.NO_SCORES);
@@ -58,13 +74,39 @@ export function historyPanel({ feed, filter, open }) {
     const shown = scales.thinned(ranked, MOST_POINTS);
     const best = staircase("best so far", feed, ranked, x);
     const traces = [...marks(study, shown, x), best];
-    if (study.baseline?.validation != null) {
-      const [line, y] = [{ color: GREY, dash: "dash", width: 1.5 }, Array(2).fill(study.baseline.validation)];
-      traces.push({ name: "baseline", mode: "lines", line, x: [0, best.x.at(-1)], y, hoverinfo: "skip" });
+    const [baseline, top, bottom] = [
+      study.baseline?.validation,
+      ranked[0].value,
+      ranked.at(-1).value,
+    ];
+    // A baseline far below every trial would only flatten them.
+    if (baseline != null && (baseline - bottom) / (bottom - top) < 0.5) {
+      const [line, y] = [{ color: GREY, dash: "dash", width: 1.5 }, [baseline, baseline]];
+      traces.push({
+        name: "baseline",
+        mode: "lines",
+        line,
+        x: [0, best.x.at(-1)],
+        y,
+        hoverinfo: "skip",
+      });
     }
-    const layout = { xaxis: byTime ? clock.axis : axis("trial"), yaxis: scales.scoreAxis(study, ranked) };
-    await plot(panel.body, `The score of each trial, by ${along.value}`, traces, layout, opening(open));
-    panel.note("A click opens a trial.", scales.thinningNote(shown, ranked), scales.outlierNote(layout.yaxis));
+    const layout = {
+      xaxis: byTime ? clock.axis : axis("trial"),
+      yaxis: scales.scoreAxis(study, ranked),
+    };
+    await plot(
+      panel.body,
+      `The score of each trial, by ${along.value}`,
+      traces,
+      layout,
+      opening(open),
+    );
+    panel.note(
+      "A click opens a trial.",
+      scales.thinningNote(shown, ranked),
+      scales.outlierNote(layout.yaxis),
+    );
   };
   return new Panel("Best score over time", draw, { controls: [along] });
 }
@@ -76,16 +118,31 @@ export function sizePanel({ feed, filter, open }) {
     const x = (trial) => trial.parameter_count;
     const shown = scales.thinned(ranked, MOST_POINTS);
     const detail = (trial) => `<br>${count(x(trial))} parameters`;
-    const traces = [...marks(study, shown, x, detail), staircase("best up to this size", feed, ranked, x)];
-    const layout = { xaxis: axis("trained parameters", scales.LOGARITHMIC), yaxis: scales.scoreAxis(study, ranked) };
-    await plot(panel.body, "The score of each trial against its size", traces, layout, opening(open));
+    const traces = [
+      ...marks(study, shown, x, detail),
+      staircase("best up to this size", feed, ranked, x),
+    ];
+    const layout = {
+      xaxis: axis("trained parameters", scales.LOGARITHMIC),
+      yaxis: scales.scoreAxis(study, ranked),
+    };
+    await plot(
+      panel.body,
+      "The score of each trial against its size",
+      traces,
+      layout,
+      opening(open),
+    );
     panel.note(scales.thinningNote(shown, ranked));
   });
 }
 
 export function slicesPanel({ feed, filter, open }) {
   const axes = feed.axes.slice(0, MOST_SLICES);
-  const grid = h("div.slices", axes.map(() => h("div")));
+  const grid = h(
+    "div.slices",
+    axes.map(() => h("div")),
+  );
   const draw = async (panel) => {
     const [{ study }, { ranked }] = [feed, filter];
     if (!ranked.length) return panel.say(scales.NO_SCORES);
@@ -93,15 +150,29 @@ export function slicesPanel({ feed, filter, open }) {
     const shown = scales.thinned(ranked, MOST_SLICE_POINTS);
     for (const [place, each] of axes.entries()) {
       // The trials of one choice are spread out, each by an amount of its own.
-      const spread = (trial) => (each.scale === "choices" ? ((trial.number * 0.618) % 1) * 0.4 - 0.2 : 0);
-      const x = (trial) => (scales.coordinate(each, trial) === null ? null : scales.coordinate(each, trial) + spread(trial));
-      const detail = (trial) => `<br>${label(each.key)} ${plain(setting(trial.params.get(each.key)))}`;
+      const spread = (trial) =>
+        each.scale === "choices" ? ((trial.number * 0.618) % 1) * 0.4 - 0.2 : 0;
+      const x = (trial) =>
+        scales.coordinate(each, trial) === null
+          ? null
+          : scales.coordinate(each, trial) + spread(trial);
+      const detail = (trial) =>
+        `<br>${label(each.key)} ${plain(setting(trial.params.get(each.key)))}`;
       const yaxis = { ...scales.scoreAxis(study, ranked), title: null };
       const layout = { height: 190, showlegend: false, xaxis: scales.keyAxis(each), yaxis };
-      await plot(grid.children[place], `The score against ${each.key}`, marks(study, shown, x, detail), layout, opening(open));
+      await plot(
+        grid.children[place],
+        `The score against ${each.key}`,
+        marks(study, shown, x, detail),
+        layout,
+        opening(open),
+      );
       await new Promise((resolve) => setTimeout(resolve)); // lets the page answer between plots
     }
-    panel.note(scales.thinningNote(shown, ranked), axes.length < feed.axes.length && `These are the first ${MOST_SLICES} keys.`);
+    panel.note(
+      scales.thinningNote(shown, ranked),
+      axes.length < feed.axes.length && `These are the first ${MOST_SLICES} keys.`,
+    );
   };
   return new Panel("Score against each parameter", draw, { wide: true });
 }
@@ -113,7 +184,8 @@ export function timelinePanel({ feed, filter, open }) {
     const [shown, clock] = [scales.spaced(started, MOST_BARS), scales.clock(feed)];
     const width = Math.max(1.5, Math.min(10, 170 / shown.length));
     const traces = Object.entries(STATE_COLOURS).map(([state, color]) => {
-      const ends = (trial) => [trial.started, scales.lastActive(trial)].map((time) => ({ trial, time }));
+      const ends = (trial) =>
+        [trial.started, scales.lastActive(trial)].map((time) => ({ trial, time }));
       const points = joined(shown.filter((trial) => trial.state === state).map(ends), {
         x: ({ time }) => clock.at(time),
         y: ({ trial }) => trial.number,
@@ -121,11 +193,27 @@ export function timelinePanel({ feed, filter, open }) {
         text: ({ trial }) => scales.describe(feed.study, trial),
       });
       const marker = { size: Math.max(width, 3) };
-      return { name: state, mode: "lines+markers", line: { color, width }, marker, hoverinfo: "text", ...points };
+      return {
+        name: state,
+        mode: "lines+markers",
+        line: { color, width },
+        marker,
+        hoverinfo: "text",
+        ...points,
+      };
     });
     const yaxis = axis("trial", shown.at(-1).number - shown[0].number < 8 ? { dtick: 1 } : {});
-    await plot(panel.body, "When each trial ran", traces, { xaxis: clock.axis, yaxis, showlegend: true }, opening(open));
-    panel.note(shown.length < started.length && `${count(shown.length)} of ${count(started.length)} trials are drawn, evenly spaced.`);
+    await plot(
+      panel.body,
+      "When each trial ran",
+      traces,
+      { xaxis: clock.axis, yaxis, showlegend: true },
+      opening(open),
+    );
+    panel.note(
+      shown.length < started.length &&
+        `${count(shown.length)} of ${count(started.length)} trials are drawn, evenly spaced.`,
+    );
   };
   return new Panel("Timeline", draw, { wide: feed.study.task !== "external" });
 }

@@ -8,14 +8,25 @@ import { hasEnded } from "./progress.js";
 
 export function answerCard(feed) {
   const [content, buttons] = [h("div"), h("div.buttons")];
-  const element = h("section.card.answer", { "aria-label": "Answer" }, content, buttons, errorLine());
-  const button = (style, text, action) => h(`button${style}`, { onclick: () => attempt(element, action) }, text);
+  const contest = h("div");
+  const details = h("details", h("summary", "The finalists"), contest);
+  const element = h(
+    "section.card.answer",
+    { "aria-label": "Answer" },
+    content,
+    buttons,
+    details,
+    errorLine(),
+  );
+  const button = (style, text, action) =>
+    h(`button${style}`, { onclick: () => attempt(element, action) }, text);
   const { id, task } = feed.study;
   const configuration = () => {
     const text = JSON.stringify((feed.study.result ?? feed.study.best).params, null, 2);
     save(`${id}-configuration.json`, new Blob([text]));
   };
-  const model = (format, ending) => () => api.download(`${feed.path}/model?format=${format}`, `${id}.${ending}`);
+  const model = (format, ending) => () =>
+    api.download(`${feed.path}/model?format=${format}`, `${id}.${ending}`);
   fill(
     buttons,
     task !== "external" && button(".primary", "Download the model", model("bundle", "zip")),
@@ -27,12 +38,14 @@ export function answerCard(feed) {
     const { study, axes } = feed;
     element.hidden = !study.result && !study.best;
     if (element.hidden) return;
+    details.hidden = !study.result?.finalists.length;
+    fill(contest, !details.hidden && finalists(study));
     const { params } = study.result ?? study.best;
     const keys = (axes ?? []).map((axis) => axis.key).filter((key) => Object.hasOwn(params, key));
     fill(
       content,
       study.result ? finalAnswer(study) : answerSoFar(study),
-      h("div.settings", facts(keys.map((key) => [key, setting(params[key])]))),
+      facts(keys.map((key) => [key, setting(params[key])])),
     );
   }
   return { element, refresh };
@@ -46,22 +59,40 @@ function finalAnswer(study) {
   const { result, objective } = study;
   const show = (value) => score(study, value);
   const hasTest = result.test !== null;
-  const verdict = result.beats_baseline ? ", which beats the baseline" : ", which does not beat the baseline";
+  const verdict = result.beats_baseline
+    ? ", which beats the baseline"
+    : ", which does not beat the baseline";
   const sentence = hasTest
     ? `with a test ${objective} of ${show(result.test)}${result.beats_baseline === null ? "" : verdict}`
     : `with ${objective} ${show(result.validation)}`;
-  const looks = `The test split has scored ${result.test_evaluations} winners of this study, so its score may be too hopeful.`;
+  const notes = [...result.notes];
+  if (result.test_evaluations > 1) {
+    notes.push(`The test split has scored ${result.test_evaluations} winners, which may flatter.`);
+  }
   const seeds = result.confirmed ? "mean over fresh seeds" : "one seed, not confirmed";
   return [
     h("h2", `Trial ${result.trial} won, ${sentence}.`),
     h(
       "div.figures",
-      hasTest && figure(`Test ${objective}`, show(result.test), `95% interval ${result.test_interval.map(show).join(" to ")}`),
+      hasTest &&
+        figure(
+          `Test ${objective}`,
+          show(result.test),
+          `95% interval ${result.test_interval.map(show).join(" to ")}`,
+        ),
       result.baseline !== null && figure("Baseline", show(result.baseline), result.baseline_name),
       figure(hasTest ? "Validation" : objective, show(result.validation), seeds),
-      result.test_std !== null && figure("Test, other seeds", show(result.test_mean), `± ${show(result.test_std)}`),
+      result.test_std !== null &&
+        figure(
+          "Test over fresh seeds",
+          show(result.test_mean),
+          `± ${show(result.test_std)} between seeds`,
+        ),
     ),
-    h("ul.notes", [...result.notes, ...(result.test_evaluations > 1 ? [looks] : [])].map((note) => h("li", note))),
+    h(
+      "ul.notes",
+      notes.map((note) => h("li", note)),
+    ),
   ];
 }
 
@@ -69,21 +100,41 @@ function answerSoFar(study) {
   const { best, baseline, objective } = study;
   const measure = study.task === "external" ? objective : `validation ${objective}`;
   return [
-    h("h2", `Trial ${best.number} ${hasEnded(study) ? "led" : "leads so far"}, with ${measure} ${score(study, best.value)}.`),
+    h(
+      "h2",
+      `Trial ${best.number} ${hasEnded(study) ? "led" : "leads so far"}, with ${measure} ${score(study, best.value)}.`,
+    ),
     h(
       "div.figures",
-      figure(`Best ${measure}`, score(study, best.value), `after ${plural(best.best_epoch ?? best.epochs, "epoch")}`),
-      baseline?.validation != null && figure("Baseline", score(study, baseline.validation), baseline.name),
-      baseline && figure("Test", NONE, hasEnded(study) ? "never scored" : "scored once the winner is fixed"),
+      figure(
+        `Best ${measure}`,
+        score(study, best.value),
+        `after ${plural(best.best_epoch ?? best.epochs, "epoch")}`,
+      ),
+      baseline?.validation != null &&
+        figure("Baseline", score(study, baseline.validation), baseline.name),
+      baseline &&
+        figure("Test", NONE, hasEnded(study) ? "never scored" : "scored once the winner is fixed"),
     ),
   ];
+}
+
+/** How the best trials did on fresh seeds. */
+function finalists(study) {
+  const show = (value) => (value === null ? "failed" : score(study, value));
+  const columns = [
+    { title: "Trial", cell: (finalist) => finalist.trial },
+    { title: "Validation, seed by seed", cell: (finalist) => finalist.values.map(show).join(", ") },
+  ];
+  return table("Finalists", columns, study.result.finalists);
 }
 
 /** A row for each value of `compare`. Until the result, it holds the best trial so far. */
 export function comparisonTable(feed) {
   const { study } = feed;
   const { compare, compared } = study.resolved;
-  const spread = (mean, deviation) => score(study, mean) + (deviation == null ? "" : ` ± ${score(study, deviation)}`);
+  const spread = (mean, deviation) =>
+    score(study, mean) + (deviation == null ? "" : ` ± ${score(study, deviation)}`);
   const soFar = (value) => {
     const own = [...feed.trials.values()].filter((trial) => trial.params.get(compare) === value);
     const [best] = own.filter((trial) => trial.value !== null).sort(feed.byScore);
@@ -93,9 +144,17 @@ export function comparisonTable(feed) {
     { title: compare, cell: (row) => h("b", setting(row.value)) },
     { title: "Trials", numeric: true, cell: (row) => count(row.trials) },
     { title: "Best trial", numeric: true, cell: (row) => row.trial ?? NONE },
-    { title: "Validation", numeric: true, cell: (row) => spread(row.validation, row.validation_std) },
+    {
+      title: "Validation",
+      numeric: true,
+      cell: (row) => spread(row.validation, row.validation_std),
+    },
     { title: "Test", numeric: true, cell: (row) => spread(row.test_mean, row.test_std) },
-    { title: "Fresh seeds", numeric: true, cell: (row) => (row.confirmed ? row.seeds.length : NONE) },
+    {
+      title: "Fresh seeds",
+      numeric: true,
+      cell: (row) => (row.confirmed ? row.seeds.length : NONE),
+    },
   ];
   return table("Comparison", columns, study.result?.comparison ?? compared.map(soFar));
 }

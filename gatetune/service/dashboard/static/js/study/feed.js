@@ -5,14 +5,27 @@ import { hasEnded } from "./progress.js";
 
 // An ended study sends no events, but a larger budget may reopen it.
 const REOPEN_MS = 5000;
-const FIELDS = ["number", "state", "value", "epochs", "seconds", "parameter_count", "reason", "started", "ended"];
+const FIELDS = [
+  "number",
+  "state",
+  "value",
+  "epochs",
+  "seconds",
+  "parameter_count",
+  "reason",
+  "started",
+  "ended",
+];
 
 export class Feed extends EventTarget {
   /** By number. A trial's `params` are a Map, since the user's own code may name a key anything. */
   trials = new Map();
   /** The keys that vary; null until the trials are loaded. */
   axes = null;
+  /** How many trials the overview left out. */
+  omitted = 0;
   #after = 0;
+  #wake = () => {};
 
   constructor(study) {
     super();
@@ -26,6 +39,7 @@ export class Feed extends EventTarget {
   setStudy(study) {
     if (study.revision <= this.study.revision) return;
     this.study = study;
+    this.#wake();
     this.dispatchEvent(new Event("change"));
   }
 
@@ -42,7 +56,7 @@ export class Feed extends EventTarget {
     this.trials = new Map(trials.map((trial) => [trial.number, trial]));
     this.axes = overview.axes.map(({ key, scale, choices }) => ({ key, scale, choices }));
     this.omitted = overview.total - trials.length;
-    this.#after = overview.revision;
+    this.#after = Math.min(overview.revision, this.study.revision);
     this.dispatchEvent(new Event("change"));
   }
 
@@ -54,8 +68,11 @@ export class Feed extends EventTarget {
         if (signal.aborted) return;
         // An EventSource does not say why it stopped; this fails if the study or session is gone.
         this.setStudy(await api.get(this.path));
-        const until = Date.now() + REOPEN_MS;
-        while (this.#isIdle && Date.now() < until) await api.sleep(200);
+        if (!this.#isIdle) return;
+        await new Promise((wake) => {
+          this.#wake = wake;
+          setTimeout(wake, REOPEN_MS);
+        });
       },
       500,
     );
@@ -67,7 +84,7 @@ export class Feed extends EventTarget {
 
   /** A hidden tab lets go of its stream, since a browser has only six connections to a server. */
   async #listen(signal) {
-    if (this.#isIdle) return;
+    if (this.#isIdle || document.hidden) return;
     const query = new URLSearchParams({ after: this.#after, session_key: api.sessionKey() });
     const source = new EventSource(`v1/${this.path}/events?${query}`);
     source.addEventListener("trial", (event) => this.#setTrial(JSON.parse(event.data)));
@@ -89,7 +106,11 @@ export class Feed extends EventTarget {
 
   #setTrial({ params, started_at, ended_at, ...trial }) {
     const seconds = (time) => time && Date.parse(time) / 1000;
-    const own = { params: new Map(Object.entries(params)), started: seconds(started_at), ended: seconds(ended_at) };
+    const own = {
+      params: new Map(Object.entries(params)),
+      started: seconds(started_at),
+      ended: seconds(ended_at),
+    };
     this.trials.set(trial.number, { ...trial, ...own });
   }
 }

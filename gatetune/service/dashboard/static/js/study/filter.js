@@ -7,7 +7,12 @@ import { select } from "../forms.js";
 const STATES = ["waiting", "running", "paused", "complete", "pruned", "failed"];
 const COMPARISON = /^(.+?)(<=|>=|<|>|=)(.+)$/;
 const OWN_FIELDS = { trial: "number", score: "value", epochs: "epochs", size: "parameter_count" };
-const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
+const ORDERS = {
+  "<": (a, b) => a < b,
+  "<=": (a, b) => a <= b,
+  ">": (a, b) => a > b,
+  ">=": (a, b) => a >= b,
+};
 
 export class Filter {
   #feed;
@@ -55,7 +60,11 @@ export class Filter {
         this.#changed();
         this.#text.focus();
       };
-      return h("button.chip", { "aria-label": `Remove the filter ${label}`, onclick }, `${label} ✕`);
+      return h(
+        "button.chip",
+        { "aria-label": `Remove the filter ${label}`, onclick },
+        `${label} ✕`,
+      );
     };
     this.#chips.replaceChildren(...[...this.#brushes].map(chip));
     this.#kept = null;
@@ -64,7 +73,10 @@ export class Filter {
 
   #apply() {
     const state = this.#state.value;
-    const terms = this.#text.value.toLowerCase().replace(/\s*([<>=]+)\s*/g, "$1").split(/\s+/);
+    const terms = this.#text.value
+      .toLowerCase()
+      .replace(/\s*([<>=]+)\s*/g, "$1")
+      .split(/\s+/);
     const tests = [
       (trial) => !state || trial.state === state,
       ...terms.filter(Boolean).map((term) => this.#testOf(term)),
@@ -72,8 +84,13 @@ export class Filter {
     ];
     const { trials, omitted } = this.#feed;
     const kept = [...trials.values()].filter((trial) => tests.every((test) => test(trial)));
-    const tally = (kept.length < trials.size ? `${count(kept.length)} of ` : "") + plural(trials.size, "trial");
-    fill(this.#tally, tally, omitted > 0 && ` (the best and the latest; ${count(omitted)} more are in the export)`);
+    const tally =
+      (kept.length < trials.size ? `${count(kept.length)} of ` : "") + plural(trials.size, "trial");
+    fill(
+      this.#tally,
+      tally,
+      omitted > 0 && ` (the best and the latest; ${count(omitted)} more are in the export)`,
+    );
     return kept.sort((a, b) => a.number - b.number);
   }
 
@@ -82,11 +99,15 @@ export class Filter {
     const key = this.#feed.axes.find((axis) => axis.key.toLowerCase() === name)?.key;
     if (!key && !Object.hasOwn(OWN_FIELDS, name)) {
       const has = (text) => typeof text === "string" && text.toLowerCase().includes(term);
-      return (trial) => [trial.state, trial.reason, ...trial.params.values()].some(has) || `${trial.number}` === term;
+      return (trial) =>
+        [trial.state, trial.reason, ...trial.params.values()].some(has) ||
+        `${trial.number}` === term;
     }
     const valueOf = (trial) => (key ? trial.params.get(key) : trial[OWN_FIELDS[name]]);
     const bound = wanted.endsWith("%") ? wanted.slice(0, -1) / 100 : Number(wanted);
-    if (sign === "=") return (trial) => valueOf(trial) === bound || setting(valueOf(trial)).toLowerCase() === wanted;
+    if (sign === "=")
+      return (trial) =>
+        valueOf(trial) === bound || setting(valueOf(trial)).toLowerCase() === wanted;
     return (trial) => typeof valueOf(trial) === "number" && ORDERS[sign](valueOf(trial), bound);
   }
 }

@@ -14,22 +14,34 @@ export function mistakesPanel(feed, onExample) {
   const draw = async (panel) => {
     const { best, result, task } = feed.study;
     if (!best) return panel.say(NO_MODEL);
-    const model = JSON.stringify([best.number, best.value, result?.trial, result?.test_evaluations]);
+    const model = JSON.stringify([
+      best.number,
+      best.value,
+      result?.trial,
+      result?.test_evaluations,
+    ]);
     if (model === shown) return;
     const found = await api.get(`${feed.path}/mistakes`);
-    shown = model;
     onExample(found.example);
     const parts = h("div.grid");
     panel.body.replaceChildren(parts);
     const part = (title, ...content) => parts.appendChild(h("div", h("h4", title), content));
-    const unit = task === "language_model" ? "piece" : "example";
-    panel.note(`Trial ${found.trial} on ${found.sampled ? "a sample of " : ""}${plural(found.examples, `validation ${unit}`)}. The test split is never shown.`);
+    const unit = { language_model: "passage", forecast: "window" }[task] ?? "example";
+    const amount =
+      (found.sampled ? "a sample of " : "") + plural(found.examples, `validation ${unit}`);
+    const hasGaps = found.misses.some((miss) => miss.input?.includes("…"));
+    panel.note(
+      `Trial ${found.trial} on ${amount}.`,
+      hasGaps && "Each … is a token that the vocabulary lacks.",
+    );
     if (found.confusion) part("Confusion matrix", matrix(found.confusion));
     if (found.confusion) part("Its most confident mistakes", misses(found.misses, task));
     if (found.items.length) part("The commonest items", table("Items", ITEM_COLUMNS, found.items));
-    const [forecasts, values] = [found.forecasts.length > 0 && part("Forecast against truth"), found.values && part("Prediction against truth")];
+    const forecasts = found.forecasts.length > 0 && part("Forecast against truth");
+    const values = found.values && part("Prediction against truth");
     if (forecasts) await drawForecasts(forecasts, found.forecasts);
     if (values) await drawValues(values.appendChild(h("div")), found.values);
+    shown = model;
   };
   return new Panel("What it gets wrong", draw, { wide: true });
 }
@@ -48,20 +60,33 @@ function matrix({ labels, counts, others }) {
     const cell = (amount, said) => {
       const kind = truth !== said ? "wrong" : isLumped ? "mixed" : "right";
       const title = `${names[truth]} taken for ${names[said]}: ${count(amount)} of ${count(total)}`;
-      return h(`td.${kind}`, { title, "--share": Math.sqrt(amount / (total || 1)) }, amount ? count(amount) : "");
+      return h(
+        `td.${kind}`,
+        { title, "--share": Math.sqrt(amount / (total || 1)) },
+        amount ? count(amount) : "",
+      );
     };
     const recall = total && !isLumped ? percent(cells[truth] / total) : "";
     return h("tr", heading(names[truth], "row"), cells.map(cell), h("td.recall", recall));
   };
   const corner = h("td.corner", "truth ↓", h("br"), "predicted →");
-  const head = h("tr", corner, names.map((name) => heading(name, "col")), h("td.recall", "right"));
+  const head = h(
+    "tr",
+    corner,
+    names.map((name) => heading(name, "col")),
+    h("td.recall", "right"),
+  );
   const isUpright = names.some((name) => name.length > 4) && names.length > 4;
-  return scrolling("Confusion matrix", h(`table.matrix${isUpright ? ".upright" : ""}`, h("thead", head), h("tbody", counts.map(row))));
+  return scrolling(
+    "Confusion matrix",
+    h(`table.matrix${isUpright ? ".upright" : ""}`, h("thead", head), h("tbody", counts.map(row))),
+  );
 }
 
 function misses(rows, task) {
   if (!rows.length) return h("p.placeholder", "It makes none here.");
-  const title = { tag: "Up to the tagged word", language_model: "Text so far" }[task] ?? "Input, as read";
+  const title =
+    { tag: "Up to the tagged word", language_model: "Text so far" }[task] ?? "Input, as read";
   const columns = [
     rows[0].input !== null && { title, cell: (miss) => h("span.wraps", token(miss.input)) },
     { title: "Truth", cell: (miss) => token(miss.truth) },

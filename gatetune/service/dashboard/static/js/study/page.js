@@ -40,7 +40,11 @@ export async function studyPage({ root, user, signal, id }) {
     model.length > 0 && section("Model", model),
     section("Setup", setup),
   ].filter(Boolean);
-  root.append(...compared.map((panel) => panel.element), shortcuts(sections, search.at(-1)), ...sections);
+  root.append(
+    ...compared.map((panel) => panel.element),
+    shortcuts(sections, search.at(-1)),
+    ...sections,
+  );
 
   const refreshAll = () => refresh([...top, ...compared, ...search, ...model, ...setup]);
   feed.addEventListener("change", refreshAll);
@@ -55,12 +59,27 @@ function heading(feed, user) {
   function refresh() {
     const { study } = feed;
     const left = timeLeft(study);
-    const about = [study.task, `${study.direction}s ${study.objective}`, study.owner, moment(study.created_at), study.id];
+    const about = [
+      study.task,
+      `${study.direction}s ${study.objective}`,
+      study.owner,
+      moment(study.created_at),
+      study.id,
+    ];
     fill(title, h("h1", titleOf(study), " ", badge(study.state)), h("small", about.join(" · ")));
-    fill(status, progressBar(study), h("small", progressText(study), left && ` · about ${left} left`), advice(study));
+    fill(
+      status,
+      progressBar(study),
+      h("small", progressText(study), left && ` · about ${left} left`),
+      advice(study),
+    );
     buttons.refresh();
   }
-  return { element: h("div", h("header.title", title, buttons.element), status, warning), warning, refresh };
+  return {
+    element: h("div", h("header.title", title, buttons.element), status, warning),
+    warning,
+    refresh,
+  };
 }
 
 /** What to do about a study that is not going on by itself. */
@@ -71,21 +90,45 @@ function advice(study) {
     return notice("danger", "The study failed.", h("span.verbatim", study.error), next);
   }
   if (study.state === "cancelled") {
-    const next = ["To go on from its best trials, ", again, " with ", h("code", `start_from: ${study.id}`), "."];
-    return notice("plain", "The study was cancelled.", study.best ? next : ["It has no score; ", again, "."]);
+    const next = [
+      "To go on from its best trials, ",
+      again,
+      " with ",
+      h("code", `start_from: ${study.id}`),
+      ".",
+    ];
+    return notice(
+      "plain",
+      "The study was cancelled.",
+      study.best ? next : ["It has no score; ", again, "."],
+    );
   }
   if (study.state === "paused") {
-    return notice("plain", "The study is paused.", study.error && h("span.verbatim", study.error), "Its clock is stopped, and its trials keep their epochs until it is resumed.");
+    return notice(
+      "plain",
+      "The study is paused.",
+      study.error && h("span.verbatim", study.error),
+      "Its clock is stopped, and its trials keep their epochs until it is resumed.",
+    );
   }
   if (study.state === "queued" && study.task === "external") {
     const ask = h("code", `POST /v1/studies/${study.id}/trials`);
-    return notice("warning", "Waiting for your code.", "Have it ask for a trial, with the Python client or ", ask, ".");
+    return notice(
+      "warning",
+      "Waiting for your code.",
+      "Have it ask for a trial, with the Python client or ",
+      ask,
+      ".",
+    );
   }
   return null;
 }
 
 function section(title, parts, ...before) {
-  const grid = h("div.grid", parts.map((part) => part.element));
+  const grid = h(
+    "div.grid",
+    parts.map((part) => part.element),
+  );
   return h("section.part", { "aria-label": title }, h("h2", title), before, grid);
 }
 
@@ -98,7 +141,12 @@ function shortcuts([first, ...others], trials) {
     };
     return h("button.link", { onclick }, target.ariaLabel);
   };
-  return h("nav.shortcuts", { "aria-label": "On this page" }, "Go to", [first, trials.element, ...others].map(jump));
+  return h(
+    "nav.shortcuts",
+    { "aria-label": "On this page" },
+    "Go to",
+    [first, trials.element, ...others].map(jump),
+  );
 }
 
 function searchPanels(view) {
@@ -136,7 +184,10 @@ function importancePanel(feed) {
 function comparisonPanel(feed) {
   return new Panel("Comparison", (panel) => {
     fill(panel.body, comparisonTable(feed));
-    panel.note("Each value has a search of its own, with as many trials.", feed.study.result && "± is the deviation over seeds.");
+    panel.note(
+      "Each value has a search of its own, with as many trials.",
+      feed.study.result && "± is the deviation over seeds.",
+    );
   });
 }
 
@@ -150,7 +201,14 @@ function setupPanels(feed) {
     const { examples, classes, notes } = feed.study.data;
     const sizes = ["train", "validation", "test"].map((split) => [split, count(examples[split])]);
     const all = classes ? [...sizes, ["classes", count(classes.length)]] : sizes;
-    fill(panel.body, facts(all), h("ul.notes", notes.map((note) => h("li", note))));
+    fill(
+      panel.body,
+      facts(all),
+      h(
+        "ul.notes",
+        notes.map((note) => h("li", note)),
+      ),
+    );
   });
   const definition = new Panel("Definition", (panel) => {
     fill(panel.body, h("pre", { tabindex: 0 }, JSON.stringify(feed.study.definition, null, 2)));

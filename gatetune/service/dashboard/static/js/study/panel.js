@@ -4,6 +4,7 @@ import { sleep } from "../api.js";
 import { fill, h } from "../dom.js";
 
 const LEAST_REST_MS = 1000;
+const LONGEST_REST_MS = 8000;
 const REST_PER_WORK = 4;
 
 export class Panel {
@@ -22,7 +23,13 @@ export class Panel {
     this.#controls.append(...controls);
     this.#controls.addEventListener("change", () => this.refresh({ now: true }));
     const header = h("header", h("h3", title), this.#controls);
-    this.element = h(`section.card.panel${wide ? ".wide" : ""}`, { "aria-label": title }, header, this.body, this.#note);
+    this.element = h(
+      `section.card.panel${wide ? ".wide" : ""}`,
+      { "aria-label": title },
+      header,
+      this.body,
+      this.#note,
+    );
     const onSight = (entries) => {
       this.#isInView = entries.at(-1).isIntersecting;
       this.#work();
@@ -61,7 +68,7 @@ export class Panel {
         if (error.status === undefined) reportError(error);
       }
       const rest = Math.max(LEAST_REST_MS, REST_PER_WORK * (performance.now() - start));
-      await Promise.race([sleep(Math.min(rest, 15_000)), hurried]);
+      await Promise.race([sleep(Math.min(rest, LONGEST_REST_MS)), hurried]);
     }
     this.#isBusy = false;
   }

@@ -13,15 +13,23 @@ const HINTS = {
   tokens: "A text, as in the training file.",
   values: "JSON: a list of numbers, or a list of steps with a number for each channel.",
   items: "JSON: a list of steps, each a list of items.",
-  forecast: "JSON: the latest rows of a series, each an object with the file's columns. A file is easier.",
+  forecast:
+    "JSON: the latest rows of a series, each an object with the file's columns. A file is easier.",
 };
 
 export function predictionCard(feed) {
   const { task, resolved } = feed.study;
   const kind = task === "forecast" ? task : resolved.problem.input;
   const input = h("textarea", { rows: 3, required: true, spellcheck: "false" });
-  const file = h("input", { type: "file", onchange: () => file.files.length && attempt(box, predictFile) });
-  const output = h("div.predictions", { "aria-live": "polite" });
+  const file = h("input", {
+    type: "file",
+    onchange: () => file.files.length && attempt(box, predictFile),
+  });
+  const output = h(
+    "div.predictions",
+    { "aria-live": "polite" },
+    h("p.placeholder", "The prediction appears here."),
+  );
 
   /** Whatever the server refuses, the cause is in this field. */
   async function predict(key, request) {
@@ -29,8 +37,13 @@ export function predictionCard(feed) {
     const { predictions } = await request().catch((error) => {
       throw Object.assign(error, { field: key });
     });
-    const more = predictions.length > SHOWN_PREDICTIONS && `The first ${SHOWN_PREDICTIONS} of ${count(predictions.length)}.`;
-    output.append(...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))), h("small", more));
+    const more =
+      predictions.length > SHOWN_PREDICTIONS &&
+      `The first ${SHOWN_PREDICTIONS} of ${count(predictions.length)}.`;
+    output.append(
+      ...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))),
+      h("small", more),
+    );
   }
 
   const predictText = () =>
@@ -38,7 +51,8 @@ export function predictionCard(feed) {
       const inputs = [kind === "tokens" ? input.value : JSON.parse(input.value)];
       return api.post(`${feed.path}/predict`, { inputs });
     });
-  const predictFile = () => predict("file", () => api.post(`${feed.path}/predict-file`, api.formWith(file.files[0])));
+  const predictFile = () =>
+    predict("file", () => api.post(`${feed.path}/predict-file`, api.formWith(file.files[0])));
 
   const box = form(
     predictText,
@@ -49,7 +63,13 @@ export function predictionCard(feed) {
   const [waiting, content] = [h("p.placeholder", NO_MODEL), h("div.grid", box, output)];
   const title = "Try a prediction";
   return {
-    element: h("section.card.wide", { "aria-label": title }, h("header", h("h3", title)), waiting, content),
+    element: h(
+      "section.card.wide",
+      { "aria-label": title },
+      h("header", h("h3", title)),
+      waiting,
+      content,
+    ),
     refresh() {
       content.hidden = !feed.study.best;
       waiting.hidden = !content.hidden;
@@ -62,17 +82,35 @@ export function predictionCard(feed) {
 }
 
 function show(prediction) {
-  const chances = (pairs) => bars(pairs.sort((a, b) => b[1] - a[1]).slice(0, SHOWN_CHANCES), percent);
-  if (prediction.probabilities) return [h("h4", prediction.label), chances(Object.entries(prediction.probabilities))];
+  const chances = (pairs) =>
+    bars(pairs.sort((a, b) => b[1] - a[1]).slice(0, SHOWN_CHANCES), percent);
+  if (prediction.probabilities)
+    return [h("h4", prediction.label), chances(Object.entries(prediction.probabilities))];
   if (prediction.continuations) {
-    const pairs = prediction.continuations.map((each) => [token(each.token ?? each.item), each.probability]);
+    const pairs = prediction.continuations.map((each) => [
+      token(each.token ?? each.item),
+      each.probability,
+    ]);
     return [h("h4", "What comes next"), chances(pairs)];
   }
   if (prediction.tags) {
-    return h("p.tagged", prediction.tokens.map((word, place) => h("span", word, h("small", prediction.tags[place]))));
+    return h(
+      "p.tagged",
+      prediction.tokens.map((word, place) => h("span", word, h("small", prediction.tags[place]))),
+    );
   }
   if (!prediction.times) return h("h4", number(prediction.value, 6));
-  const target = (title, slot) => ({ title, numeric: true, cell: (step) => number([prediction.values[step]].flat()[slot], 6) });
-  const columns = [{ title: "Time", cell: (step) => prediction.times[step] }, ...(prediction.targets ?? ["Forecast"]).map(target)];
-  return [prediction.series && h("h4", prediction.series), table("Forecast", columns, [...prediction.times.keys()])];
+  const target = (title, slot) => ({
+    title,
+    numeric: true,
+    cell: (step) => number([prediction.values[step]].flat()[slot], 6),
+  });
+  const columns = [
+    { title: "Time", cell: (step) => prediction.times[step] },
+    ...(prediction.targets ?? ["Forecast"]).map(target),
+  ];
+  return [
+    prediction.series && h("h4", prediction.series),
+    table("Forecast", columns, [...prediction.times.keys()]),
+  ];
 }

@@ -13,12 +13,22 @@ export function steering(feed, user) {
   const button = (name, text, onclick) => h("button", { name, onclick }, text);
 
   const cancel = () =>
-    ask("Cancel this study?", "Its trials and its best model so far are kept, but it cannot be resumed.", "Cancel the study", () => tell("cancel"));
+    ask(
+      "Cancel this study?",
+      "Its trials and its best model so far are kept, but it cannot be resumed.",
+      "Cancel the study",
+      () => tell("cancel"),
+    );
   const remove = () =>
-    ask("Delete this study?", "Its trials and its model are deleted for good.", "Delete the study", async () => {
-      await api.remove(feed.path);
-      location.hash = "#/";
-    });
+    ask(
+      "Delete this study?",
+      "Its trials and its model are deleted for good.",
+      "Delete the study",
+      async () => {
+        await api.remove(feed.path);
+        location.hash = "#/";
+      },
+    );
 
   function refresh() {
     const { study } = feed;
@@ -27,7 +37,8 @@ export function steering(feed, user) {
     fill(
       buttons,
       !hasEnded(study) && button("pause", text, () => attempt(element, () => tell(action))),
-      !["cancelled", "failed"].includes(study.state) && button("extend", "Extend", () => extend(feed)),
+      !["cancelled", "failed"].includes(study.state) &&
+        button("extend", "Extend", () => extend(feed)),
       hasEnded(study) ? button("end", "Delete", remove) : button("end", "Cancel", cancel),
     );
   }
@@ -39,8 +50,15 @@ function ask(title, consequence, label, action) {
     await action();
     box.close();
   };
-  const keep = h("button", { type: "button", autofocus: true, onclick: () => box.close() }, "Keep it");
-  const box = dialog(title, form(submit, h("p", consequence), h("div.buttons", h("button.danger", label), keep)));
+  const keep = h(
+    "button",
+    { type: "button", autofocus: true, onclick: () => box.close() },
+    "Keep it",
+  );
+  const box = dialog(
+    title,
+    form(submit, h("p", consequence), h("div.buttons", h("button.danger", label), keep)),
+  );
 }
 
 function extend(feed) {
@@ -52,14 +70,29 @@ function extend(feed) {
     feed.setStudy(await api.patch(feed.path, { budget }));
     box.close();
   };
-  const reopens = "This reopens the search, and the model is replaced. Download it first if you want to keep it.";
+  const reopens =
+    "This reopens the search, and the model is replaced. Download it first if you want to keep it.";
   const box = dialog(
     "Extend the budget",
     form(
       submit,
-      h("p", "The study ends at whichever total comes first. Leave one empty for no limit. ", study.result && reopens),
-      field("budget.trials", "Trials in all", trials, `${plural(trialCount(study), "trial")} so far`),
-      field("budget.seconds", "Seconds in all", seconds, `${duration(study.progress.seconds)} so far`),
+      h(
+        "p",
+        "The study ends at whichever total comes first. Leave one empty for no limit. ",
+        study.result && reopens,
+      ),
+      field(
+        "budget.trials",
+        "Trials in all",
+        trials,
+        `${plural(trialCount(study), "trial")} so far`,
+      ),
+      field(
+        "budget.seconds",
+        "Seconds in all",
+        seconds,
+        `${duration(study.progress.seconds)} so far`,
+      ),
       h("button.primary", "Set the budget"),
     ),
   );

@@ -19,9 +19,18 @@ export function whyItEnded(trial) {
 
 function columnsOf(feed) {
   const { study } = feed;
-  const own = (title, field, cell, numeric = true) => ({ title, numeric, cell, by: (trial) => trial[field] });
+  const own = (title, field, cell, numeric = true) => ({
+    title,
+    numeric,
+    cell,
+    by: (trial) => trial[field],
+  });
   const open = ({ number }) =>
-    h("button.link", { "aria-label": `Trial ${number}`, onclick: () => showTrial(feed, number) }, number);
+    h(
+      "button.link",
+      { "aria-label": `Trial ${number}`, onclick: () => showTrial(feed, number) },
+      number,
+    );
   const parameter = ({ key, scale }) => ({
     title: key,
     numeric: scale !== "choices",
@@ -32,10 +41,16 @@ function columnsOf(feed) {
     own("Trial", "number", open),
     own(study.objective, "value", (trial) => h("b", score(study, trial.value))),
     own("State", "state", (trial) => badge(trial.state), false),
-    { title: "Why it ended", by: whyItEnded, cell: (trial) => h("span.reason", { title: whyItEnded(trial) }, whyItEnded(trial)) },
+    {
+      title: "Why it ended",
+      by: whyItEnded,
+      cell: (trial) => h("span.reason", { title: whyItEnded(trial) }, whyItEnded(trial)),
+    },
     own("Epochs", "epochs", (trial) => count(trial.epochs)),
     own("Time", "seconds", (trial) => duration(trial.seconds)),
-    ...(study.task === "external" ? [] : [own("Size", "parameter_count", (trial) => count(trial.parameter_count))]),
+    ...(study.task === "external"
+      ? []
+      : [own("Size", "parameter_count", (trial) => count(trial.parameter_count))]),
     ...feed.axes.map(parameter),
   ];
 }
@@ -44,7 +59,10 @@ function columnsOf(feed) {
 function sorted(trials, by, sign) {
   const rank = (value) => (value == null ? 2 : typeof value === "number" ? 0 : 1);
   const compare = ([a], [b]) => rank(a) - rank(b) || sign * ((a > b) - (a < b));
-  return trials.map((trial) => [by(trial), trial]).sort(compare).map(([, trial]) => trial);
+  return trials
+    .map((trial) => [by(trial), trial])
+    .sort(compare)
+    .map(([, trial]) => trial);
 }
 
 export function trialTable(feed, filter) {
@@ -54,12 +72,16 @@ export function trialTable(feed, filter) {
     Object.assign(view, changes);
     panel.refresh({ now: true });
   };
-  const sortBy = (column) => change({ column, sign: column === view.column ? -view.sign : 1, page: 0 });
+  const sortBy = (column) =>
+    change({ column, sign: column === view.column ? -view.sign : 1, page: 0 });
   const turn = (name, step, disabled) =>
     h("button", { name, disabled, onclick: () => change({ page: view.page + step }) }, name);
 
   function draw() {
-    if (!filter.trials.length) return panel.say(feed.trials.size ? "No trial passes the filter." : "No trial has started yet.");
+    if (!filter.trials.length)
+      return panel.say(
+        feed.trials.size ? "No trial passes the filter." : "No trial has started yet.",
+      );
     const columns = columnsOf(feed);
     const trials = sorted(filter.trials, columns[view.column].by, view.sign);
     view.page = Math.min(view.page, Math.ceil(trials.length / PAGE) - 1);
@@ -67,18 +89,38 @@ export function trialTable(feed, filter) {
     const headed = columns.map((column, place) => ({
       ...column,
       sort: place === view.column && (view.sign > 0 ? "ascending" : "descending"),
-      title: h("button.link", { name: `sort-${place}`, onclick: () => sortBy(place) }, column.title),
+      title: h(
+        "button.link",
+        { name: `sort-${place}`, onclick: () => sortBy(place) },
+        column.title,
+      ),
     }));
-    const place = h("span.muted", `${count(first + 1)} to ${count(last)} of ${count(trials.length)}`);
-    const pager = h("footer", turn("Previous", -1, first === 0), place, turn("Next", 1, last === trials.length));
-    fill(panel.body, table("Table of trials", headed, trials.slice(first, last)), trials.length > PAGE && pager);
+    const place = h(
+      "span.muted",
+      `${count(first + 1)} to ${count(last)} of ${count(trials.length)}`,
+    );
+    const pager = h(
+      "footer",
+      turn("Previous", -1, first === 0),
+      place,
+      turn("Next", 1, last === trials.length),
+    );
+    fill(
+      panel.body,
+      table("Table of trials", headed, trials.slice(first, last)),
+      trials.length > PAGE && pager,
+    );
   }
 
   const exporter = (text, format, ending) => {
-    const download = () => api.download(`${feed.path}/export?format=${format}`, `${feed.study.id}.${ending}`);
+    const download = () =>
+      api.download(`${feed.path}/export?format=${format}`, `${feed.study.id}.${ending}`);
     return h("button", { onclick: () => attempt(panel.element, download) }, text);
   };
-  const controls = [exporter("Export CSV", "csv", "csv"), exporter("Export for Optuna", "optuna", "db")];
+  const controls = [
+    exporter("Export CSV", "csv", "csv"),
+    exporter("Export for Optuna", "optuna", "db"),
+  ];
   const panel = new Panel("Trials", draw, { wide: true, controls });
   panel.element.append(errorLine());
   return panel;
@@ -90,7 +132,8 @@ export function showTrial(feed, number) {
   box.classList.add("wide");
   attempt(box, async () => {
     const trial = await api.get(`${feed.path}/trials/${number}`);
-    const size = trial.parameter_count === null ? "" : ` · ${plural(trial.parameter_count, "parameter")}`;
+    const size =
+      trial.parameter_count === null ? "" : ` · ${plural(trial.parameter_count, "parameter")}`;
     const scored = `${feed.study.objective} ${score(feed.study, trial.value)} · ${duration(trial.seconds)}${size}`;
     fill(
       content,
