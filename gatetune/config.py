@@ -36,7 +36,7 @@ OPTIMIZERS = {
     "rmsprop_nesterov": OptimizerTraits(
         ("momentum", "rho", "epsilon"), 5e-4, (1e-5, 3e-3), normalizes=True
     ),
-    "adam": OptimizerTraits(("beta1", "beta2", "epsilon"), 5e-3, (1e-4, 3e-2), normalizes=True),
+    "adam": OptimizerTraits(("beta1", "beta2", "epsilon"), 8e-3, (1e-4, 3e-2), normalizes=True),
 }
 
 

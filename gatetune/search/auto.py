@@ -2,8 +2,10 @@
 
 import math
 import random
+from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any
+from statistics import median_low
+from typing import Any, cast
 
 from optuna import Study
 from optuna.distributions import BaseDistribution
@@ -12,6 +14,7 @@ from optuna.trial import FrozenTrial
 
 from gatetune.search import bridge
 from gatetune.search.history import Observation, ranked
+from gatetune.search.ladder import is_exempt
 from gatetune.search.steps import anywhere, neighbour, random_step
 from gatetune.search.tpe import TPE_NEEDS, LazyTPESampler
 from gatetune.shapes import parameter_shapes
@@ -22,23 +25,29 @@ from gatetune.spec.space import Slot, Space
 
 TPE_SHARE = 0.3
 OPENING_TRIALS = 10
-# The moves that most often pay, first; other keys follow if the space leaves room.
+# The moves that most often pay, first; other keys follow if the space leaves room. The eighth
+# starts slowly, and that trial is never paused.
 OPENING = (
     ("learning_rate", 1),
-    ("cell", 1),
-    ("dropout", 1),
     ("hidden_size", 1),
-    ("learning_rate", -1),
     ("dropout", -1),
+    ("cell", 1),
+    ("weight_decay", -1),
     ("batch_size", -1),
-    ("embedding_size", 1),
-    ("pooling", -1),
+    ("learning_rate", -1),
+    ("weight_decay", 1),
+    ("dropout", 1),
     ("hidden_size", -1),
 )
-# A proposal may cost this many times the best trial's arithmetic. The factor doubles with
+# Scores are noisy, so a step starts from one of this many leaders, the cheaper the likelier.
+# A leader is nearer to the best score than to the median.
+CENTRES = 3
+# A proposal may cost this many times its centre's arithmetic. The factor doubles with
 # every so many finished trials, so that no part of the space stays out of reach.
 COST_FACTOR = 4.0
 COST_DOUBLING = 10
+# The most of `budget.seconds` that a larger network should take, with and without confirmation.
+TIME_SHARE = {True: 1 / 6, False: 1 / 2}
 
 
 class AutoSampler(BaseSampler):
@@ -54,13 +63,15 @@ class AutoSampler(BaseSampler):
     ) -> None:
         self._study, self._space, self._number, self._rng = study, space, number, rng
         leaders = ranked(history, study.loss)
-        self._best = leaders[0].params if leaders else study.first_guess
         self._finished = sum(trial.state not in ("waiting", "running") for trial in history)
         self._opening = _opening(space, study.first_guess) if number <= OPENING_TRIALS else []
+        self._centre = self._choose_centre(leaders)
         # Where everything so far has failed, there is nothing worth staying close to.
         self._lost = self._finished > 0 and not leaders
         informed = number > len(self._opening) and self._finished >= TPE_NEEDS
-        self.consults_tpe = informed and (self._lost or rng.random() < TPE_SHARE)
+        # TPE often goes far astray, which costs little only where the trial can be stopped.
+        explores = rng.random() < TPE_SHARE and not is_exempt(number)
+        self.consults_tpe = informed and (self._lost or explores)
 
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
@@ -91,17 +102,28 @@ class AutoSampler(BaseSampler):
     ) -> Any:
         raise ValueError(f"{param_name} is not in the study's space")
 
+    def _choose_centre(self, leaders: list[Observation]) -> Observation:
+        if not leaders:
+            return Observation(0, self._study.first_guess, "waiting")
+        losses = [self._study.loss(cast(float, trial.value)) for trial in leaders]
+        margin = (median_low(losses) - losses[0]) / 2
+        near = leaders[: bisect_right(losses, losses[0] + margin)][:CENTRES]
+        odds = [0.5**rank / self._cost(trial.params) for rank, trial in enumerate(near)]
+        return self._rng.choices(near, odds)[0]
+
     def _moved(self, key: str, direction: int) -> Params:
-        for slot in self._space.varying(self._best):
+        centre = self._centre.params
+        for slot in self._space.varying(centre):
             if slot.key == key:
-                value = neighbour(slot.domain, self._best[key], direction)
-                moved = self._space.changed(self._best, {key: value})
-                if moved != self._best and self._cost(moved) < math.inf:
+                moved = self._space.changed(
+                    centre, {key: neighbour(slot.domain, centre[key], direction)}
+                )
+                if moved != centre and self._affordable(moved) == moved:
                     return moved
         return self._stepped()
 
     def _stepped(self) -> Params:
-        return self._affordable(random_step(self._space, self._best, self._rng))
+        return self._affordable(random_step(self._space, self._centre.params, self._rng))
 
     def _ask_tpe(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
@@ -116,18 +138,28 @@ class AutoSampler(BaseSampler):
         return self._space.build(draw)
 
     def _affordable(self, params: Params) -> Params:
-        """Gives up sizes for those of the best trial, one by one, while the cost is too high."""
-        growth = 2 ** min(self._finished / COST_DOUBLING, 60)
-        limit = self._cost(self._best) * COST_FACTOR * growth
-        shared = {slot.name for slot in self._space.slots(self._best)}
+        """Gives up sizes for those of the centre, one by one, while the cost is too high."""
+        centre = self._centre.params
+        limit = self._cost(centre) * self._allowed_growth()
+        shared = {slot.name for slot in self._space.slots(centre)}
         sizes = [s for s in self._space.varying(params) if s.key in SIZE_KEYS and s.name in shared]
         for slot in reversed(sizes):
             if self._cost(params) <= limit:
                 break
-            cheaper = self._space.changed(params, {slot.key: self._best[slot.key]})
+            cheaper = self._space.changed(params, {slot.key: centre[slot.key]})
             if self._cost(cheaper) < self._cost(params) or self._cost(params) == math.inf:
                 params = cheaper
         return params
+
+    def _allowed_growth(self) -> float:
+        """How many times the centre's arithmetic a proposal may cost."""
+        growth: float = COST_FACTOR * 2 ** min(self._finished / COST_DOUBLING, 60)
+        study, centre = self._study, self._centre
+        if study.seconds is None or not centre.seconds:
+            return growth
+        epochs = centre.epochs if centre.state == "complete" else study.max_epochs
+        needs = centre.seconds * epochs / max(centre.epochs, 1)
+        return max(1, min(growth, TIME_SHARE[bool(study.confirm)] * study.seconds / needs))
 
     def _cost(self, params: Params) -> float:
         """The multiplications for one step of input; infinite if the trial cannot be built."""

@@ -15,6 +15,7 @@ RUNG_WINDOW = 30 * ETA
 MEDIAN_WINDOW = 20
 
 _MAX_RUNGS = 3
+_EXEMPT_EVERY = 8
 _MEDIAN_QUORUM = 5
 _CLOSING_QUOTA = 2
 
@@ -33,6 +34,14 @@ def rungs(max_epochs: int) -> list[int]:
     """The epochs at which trials pause: a third of `max_epochs`, a ninth, and a 27th."""
     epochs = (max_epochs / ETA**depth for depth in range(_MAX_RUNGS, 0, -1))
     return [round(epoch) for epoch in epochs if epoch >= 0.75]
+
+
+def is_exempt(proposal: int) -> bool:
+    """Whether this proposal of `auto` trains through, as its first guess does.
+
+    Early rungs favour fast starters. More decay or dropout can only prove itself at the end.
+    """
+    return proposal % _EXEMPT_EVERY == 0
 
 
 def next_stop(epochs_done: int, max_epochs: int) -> int:

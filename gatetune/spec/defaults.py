@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from gatetune.config import OPTIMIZERS, OptimizerTraits, Problem
 from gatetune.spec.domains import Value
@@ -11,7 +12,7 @@ TRIALS = 50  # when the budget has neither trials nor seconds
 UPDATES = 1700  # about what a trial needs to settle
 MUCH_DATA = 500_000  # training steps
 SPARSE_BOOST = 3
-PER_OPTIMIZER = ("learning_rate", "epsilon")
+PER_OPTIMIZER = ("learning_rate", "epsilon", "weight_decay")
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,16 @@ def key_defaults(problem: Problem, optimizer: str) -> dict[str, Default]:
     forecasts = problem.centred > 0
     hidden = 128 if problem.causal else 64
     batch = _batch_size(problem)
+    rate = _learning_rate(problem, traits)
     return {
         "optimizer": Default("adam", [*OPTIMIZERS]),
-        "learning_rate": _learning_rate(problem, traits),
+        "learning_rate": rate,
         "momentum": Default(0.9, _log(0.5, 0.99)),
         "rho": Default(0.9, _log(0.8, 0.999)),
         "beta1": Default(0.9, _log(0.5, 0.99)),
         "beta2": Default(0.99, _log(0.9, 0.999)),
         "epsilon": Default(traits.epsilon, _log(1e-9, 1e-4), searched=False),
-        "weight_decay": Default(0.0, _log(1e-5, 0.1), searched=False),
+        "weight_decay": _weight_decay(problem, batch, cast(float, rate.value)),
         "clip_norm": Default(5.0, _log(0.25, 10.0), searched=False),
         "weight_averaging": Default(True, [False, True], searched=False),
         "batch_size": Default(batch, _doubling(batch // 2, 4)),
@@ -99,7 +101,19 @@ def _learning_rate(problem: Problem, traits: OptimizerTraits) -> Default:
     low, high = traits.learning_rates
     if not sparse:
         return Default(traits.learning_rate, _log(low, high))
-    return Default(float(f"{SPARSE_BOOST * traits.learning_rate:.2g}"), _log(low, 2 * high))
+    return Default(_rounded(SPARSE_BOOST * traits.learning_rate), _log(low, 2 * high))
+
+
+def _weight_decay(problem: Problem, batch: int, learning_rate: float) -> Default:
+    """Weights forget over 1 / (rate × decay) updates: a quarter of a run, or all of a long one.
+
+    Pretrained vectors should not be forgotten at all.
+    """
+    updates = max_epochs(problem, batch) * math.ceil(problem.train_examples / batch)
+    memory = updates / 4 if problem.train_steps < MUCH_DATA else updates
+    decay = 1 / (learning_rate * memory)
+    auto = _log(_rounded(decay / 100), _rounded(decay * 8))
+    return Default(0.0, auto, False) if problem.pretrained_size else Default(_rounded(decay), auto)
 
 
 def _dropout(problem: Problem) -> float:
@@ -108,6 +122,10 @@ def _dropout(problem: Problem) -> float:
     if problem.train_steps < MUCH_DATA:
         return 0.5
     return 0.05 if problem.causal else 0.3
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def _log(low: float, high: float) -> Range:

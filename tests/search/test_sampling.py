@@ -230,3 +230,25 @@ def test_how_trials_appear_to_optuna():
         (TrialState.PRUNED, None, {}),
         (TrialState.COMPLETE, -0.8, {}),
     ]
+
+
+@pytest.mark.parametrize(("seconds", "grows"), [(60, False), (6000, True)])
+def test_auto_grows_a_network_only_as_far_as_the_time_allows(seconds, grows):
+    resolved = study(budget={"seconds": seconds})
+    guess = resolved.first_guess
+    history = [Observation(0, guess, "complete", 0.8, resolved.max_epochs, seconds=10)]
+    widths = {params["hidden_size"] for params in propose(resolved, history, range(1, 40))}
+    assert (max(widths) > guess["hidden_size"]) == grows
+
+
+def test_auto_prefers_a_cheap_leader_that_is_nearly_as_good():
+    space = {"hidden_size": [32, 64, 128, 256, 512], "dropout": "auto"}
+    resolved = study(space, objective="loss")
+    guess = resolved.first_guess
+    scores = [(512, 1.0), (32, 1.01), (128, 2.0), (128, 2.1), (128, 2.2)]
+    history = [
+        Observation(number, guess | {"hidden_size": width}, "complete", value, 9)
+        for number, (width, value) in enumerate(scores)
+    ]
+    widths = [params["hidden_size"] for params in propose(resolved, history, range(11, 51))]
+    assert statistics.median(widths) == 32

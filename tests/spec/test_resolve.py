@@ -61,9 +61,9 @@ def test_sparse_inputs_get_higher_rates():
     def rates(task):
         return [p["learning_rate"] for p in points(study({"optimizer": ["sgd", "adam"]}, task))]
 
-    assert rates("regress") == [0.7, 0.005]
-    assert rates("classify") == [2.1, 0.005]
-    assert rates("next_items") == [2.1, 0.015]
+    assert rates("regress") == [0.7, 0.008]
+    assert rates("classify") == [2.1, 0.008]
+    assert rates("next_items") == [2.1, 0.024]
 
 
 def test_auto_is_each_optimizers_own_range():
@@ -220,3 +220,11 @@ def test_a_grid_needs_steps(space, field):
     with pytest.raises(InputError, match="a grid needs") as caught:
         study(space, sampler="grid")
     assert caught.value.field == field
+
+
+def test_default_decay_gives_every_optimizer_the_same_memory():
+    steps = [
+        1 / (params["learning_rate"] * params["weight_decay"])
+        for params in points(study({"optimizer": "auto"}))
+    ]
+    assert steps == pytest.approx([steps[0]] * 8, rel=0.1)

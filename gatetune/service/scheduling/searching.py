@@ -54,10 +54,12 @@ def promotions(tx: Transaction, study: Study) -> list[int]:
 
 
 def trains_through(study: Study, run: Run) -> bool:
-    """Confirmation runs, first guesses and the configurations to start from are never pruned."""
+    """Confirmation runs, the configurations to start from and some of `auto`'s are never pruned."""
     plan = study.plan
-    trusted = max(len(plan.start_from), plan.sampler == "auto")
-    return run.repeat > 0 or run.trial < trusted * plan.arm_count
+    number = run.trial // plan.arm_count
+    if run.repeat > 0 or number < len(plan.start_from):
+        return True
+    return plan.sampler == "auto" and ladder.is_exempt(number - len(plan.start_from[1:]))
 
 
 def until_epoch(study: Study, run: Run) -> int:
