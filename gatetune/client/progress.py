@@ -77,7 +77,7 @@ class Bar:
 
         def show(position: int) -> None:
             line = f"Uploading {path.name}: {decimal(position)} of {decimal(size)}"
-            self.show(line, str(path), position / (size or 1))
+            self.show(line, "sent" if position == size else "sending", position / (size or 1))
 
         return _WatchedFile(path, show)
 
@@ -102,7 +102,7 @@ def _status(study: Study) -> str:
     tried = sum(progress.trials.values()) - progress.trials.get("waiting", 0)
     trials = f"Trial {tried}" + (f" of {budget.trials}" if budget.trials else "")
     parts = [doing.get(progress.phase or "", trials), _duration(progress.seconds)]
-    if progress.seconds_left is not None:
+    if progress.seconds_left and progress.seconds_left >= 1:
         parts.append(f"about {_duration(progress.seconds_left)} left")
     if study.best:
         parts.append(f"best {study.objective} {score(study.best.value)}")
