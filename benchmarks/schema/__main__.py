@@ -17,7 +17,7 @@ DATABASES = ("sqlite", "postgresql")
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=DATABASES, help="default: both")
-    parser.add_argument("--examples", type=int, default=100, help="for each route")
+    parser.add_argument("--examples", type=int, default=40, help="for each route")
     parser.add_argument("--phases", default=PHASES)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
