@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from signal import SIGKILL
 
 import httpx2
 import psutil
@@ -32,9 +33,14 @@ class Program:
 
     def start(self):
         with self.log.open("a") as log:
+            self._log_start = log.tell()
             self.process = subprocess.Popen(
                 self._command, env=self._environment, stdout=log, stderr=log, process_group=0
             )
+
+    def has_said(self, words):
+        """Since its latest start."""
+        return words.encode() in self.log.read_bytes()[self._log_start :]
 
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -46,7 +52,7 @@ class Program:
 
     def close(self):
         if self.process.poll() is None:
-            self.signal(9, [*self.children(), self.process])
+            self.signal(SIGKILL, [*self.children(), self.process])
         self.process.wait()
 
 

@@ -21,6 +21,8 @@ def terminate_a_worker(cluster, chance):
 
 def kill_a_slot(cluster, chance):
     with _any_of(cluster.workers, chance) as worker:
+        # A worker gives up a device that has never worked.
+        until(lambda: worker.has_said("is ready"), "a worker's start")
         worker.signal(signal.SIGKILL, until(worker.children, "a slot's start"))
 
 

@@ -35,6 +35,8 @@ class Copied:
 def back_up(store: Store, folder: Path) -> Copied:
     if folder.exists() and any(folder.iterdir()):
         raise GatetuneError(f"{folder} is not empty. Each backup needs a folder of its own.")
+    if _is_empty(store):
+        raise GatetuneError("The database is empty. Set the variables that the server has.")
     with closing(_open(folder, folder)) as target:
         return _copy(store, target)
 
@@ -49,6 +51,8 @@ def restore(folder: Path, store: Store) -> Copied:
         for path in folder.glob(f"{DATABASE_FILE}*"):
             shutil.copyfile(path, Path(scratch, path.name))
         with closing(_open(Path(scratch), folder)) as source:
+            if _is_empty(source):
+                raise GatetuneError(f"{folder} holds nothing: its backup was cut short.")
             return _copy(source, store)
 
 
@@ -63,8 +67,6 @@ def _copy(source: Store, target: Store) -> Copied:
     A server may delete a blob after that moment, before it is copied. Then the next pass takes a
     later moment, and has only the blobs that are new since to catch up on.
     """
-    if _is_empty(source):
-        raise GatetuneError("There is nothing to copy: the database is new, or a cut-short backup.")
     copied, lost, passes = set[str](), set[str](), 0
     while True:
         with source.read() as tx:

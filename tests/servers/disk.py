@@ -1,6 +1,7 @@
 """A small file system that can really be filled up."""
 
 import errno
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -17,13 +18,15 @@ class Disk:
     """
 
     def __init__(self, mount_point, megabytes):
+        if not shutil.which("unshare"):
+            raise MissingProgramError("A tmpfs needs Linux's unshare: apt-get install util-linux")
         mount_point.mkdir()
         command = ["unshare", "--map-root-user", "--mount", "sh", "-c", _MOUNT]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         self._holder = subprocess.Popen([*command, mount_point, str(megabytes)], text=True, **pipes)
         if not self._holder.stdout.readline():
             cause = self._holder.communicate()[1]
-            raise MissingProgramError(f"A tmpfs needs unshare and user namespaces: {cause}")
+            raise MissingProgramError(f"A tmpfs needs user namespaces: {cause}")
         self.path = Path(f"/proc/{self._holder.pid}/root{mount_point}")
 
     def __enter__(self):

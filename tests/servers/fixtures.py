@@ -1,22 +1,32 @@
 """The servers that tests share. Each is started once for a test process, when first needed."""
 
 import os
-from contextlib import ExitStack
+from contextlib import contextmanager
 
 import pytest
 
 from tests.servers.programs import MissingProgramError
 
 
+@contextmanager
+def _needing_programs():
+    try:
+        yield
+    except MissingProgramError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with _needing_programs():
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     from tests.servers.postgres import Postgres
 
-    with ExitStack() as stack:
-        try:
-            server = stack.enter_context(Postgres())
-        except MissingProgramError as error:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    with _needing_programs(), Postgres() as server:
         yield server
 
 

@@ -69,6 +69,19 @@ def test_a_backup_catches_up_with_a_server_that_replaces_blobs(user, tmp_path, m
 
 
 @only_sqlite
+def test_a_backup_that_was_cut_short_is_not_restored(user, database_url, tmp_path, monkeypatch):
+    user.submit()
+    monkeypatch.setattr(Blobs, "store", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        backup.back_up(user.store, tmp_path / "backup")
+    with closing(Store.open(database_url, tmp_path / "blobs")) as store:
+        with pytest.raises(GatetuneError, match="cut short"):
+            backup.restore(tmp_path / "backup", store)
+        with pytest.raises(GatetuneError, match="is empty"):
+            backup.back_up(store, tmp_path / "other")
+
+
+@only_sqlite
 def test_the_commands_name_what_is_lost_and_overwrite_nothing(serving, tmp_path):
     def gatetune(*arguments, home):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GATETUNE_")}

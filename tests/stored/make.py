@@ -17,6 +17,7 @@ from pathlib import Path
 
 from examples import make_data
 from gatetune import Client, __version__
+from gatetune.service import tokens
 from gatetune.service.backup import back_up
 from tests.servers.service import serve
 from tests.service.scripted import TOKEN
@@ -55,7 +56,7 @@ def studies(folder):
         "regress": ({"data": sums | {"input": "steps", "target": "sum"}}, series[0]["steps"]),
         "tag": (WORDS | {"data": trips}, sentences[0]["tokens"]),
         "language_model": (WORDS | {"data": prose}, "Hello, my pa"),
-        "next_items": (WORDS | {"data": baskets}, customers[0]["steps"]),
+        "next_items": ({"data": baskets}, customers[0]["steps"]),
         "forecast": ({"data": sales | window}, past),
     }
 
@@ -90,6 +91,13 @@ def leave_unfinished(user):
     return paused
 
 
+def issue_token(user, client):
+    """Its secret is replaced by one that no scanner takes for a leak."""
+    client.create_token("ci", "viewer")
+    user.sql("UPDATE tokens SET digest = ?", tokens.digest(secret := "a-stored-token"))
+    return secret
+
+
 def answers(user):
     paths = ["/v1/datasets", "/v1/tokens"]
     for study in user.get("/v1/studies")["items"]:
@@ -109,7 +117,7 @@ def main():
         expected = {
             "models": train(user, client, Path(scratch), target),
             "paused": leave_unfinished(user),
-            "viewer": client.create_token("ci", "viewer").token,
+            "viewer": issue_token(user, client),
             "answers": answers(user),
         }
         user.sql("DELETE FROM workers")  # whose rows name this machine
