@@ -1,0 +1,20 @@
+"""Left to itself, Ray's head asks cloud metadata addresses and posts a usage report."""
+
+from pathlib import Path
+
+# The command that follows has no network but loopback, and all that it starts ends with it.
+ISOLATED = [
+    *("unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"),
+    *("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"),
+]
+
+
+def quiet_ray(home):
+    """The variables for such a command. `home` is an empty folder."""
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
