@@ -1,5 +1,6 @@
 """The tasks that a table could serve, each with the columns that it would most likely use."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +29,8 @@ _MOST_NUMBERED_CLASSES = 20
 _MOST_NAMED = 200
 _LONGEST_NAME = 200
 _CANDIDATES = 10
+# Names and dates can have equally many words too, but not as many as sentences have.
+_SENTENCE_ITEMS = {"list": 2, "text": 5}
 
 
 def guess_studies(table: Table) -> dict[str, Keys]:
@@ -72,7 +75,7 @@ def _tag(table: Table) -> Keys | None:
     """Two columns whose cells have equally many items."""
     sizes = {column: _sizes(column) for column in table.columns[:_CANDIDATES]}
     for words in table.default_inputs or sizes:
-        if kind_of(words) in ("text", "list") and max(sizes.get(words) or [0]) > 1:
+        if max(sizes.get(words) or [0]) >= _SENTENCE_ITEMS.get(kind_of(words), math.inf):
             tags = [c for c in sizes if c is not words and sizes[c] == sizes[words]]
             if tags and (table.default_target or any(map(could_be_tags, tags))):
                 target = table.default_target or _likeliest(list(filter(could_be_tags, tags)))

@@ -90,9 +90,16 @@ def test_a_dated_table_of_reviews_is_first_of_all_text(tmp_path):
 def test_series_are_told_apart_by_the_fewest_columns(tmp_path):
     draw = random.Random(0)
     rows = [
-        [day, draw.choice(["sun", "rain"]), shop, item, draw.randint(0, 500), draw.randint(0, 1)]
+        [
+            day,
+            draw.choice(["no rain", "some rain"]),
+            shop,
+            item,
+            draw.randint(0, 500),
+            draw.randint(0, 1),
+        ]
         for shop in (1, 2)
-        for item in ("tea", "jam")
+        for item in ("green tea", "plum jam")
         for day in DAYS
     ]
     names = ["date", "weather", "shop", "item", "sold", "offer"]

@@ -23,6 +23,9 @@ class Source:
 
     path: Path
     name: str
+    # In place of those in `limits`, for a file that is read where memory is dearer.
+    unpacked_limit: int | None = None
+    cell_limit: int | None = None
 
     def error(self, message: str, line: int | None = None, field: str | None = None) -> InputError:
         place = self.name if line is None else f"{self.name}, line {line}"
@@ -43,9 +46,9 @@ class Notes(list[str]):
 
 
 def check_unpacked(source: Source, size: int, limit: int | None = None) -> None:
-    limit = limit or limits.UNPACKED_BYTES
+    limit = limit or source.unpacked_limit or limits.UNPACKED_BYTES
     if size > limit:
-        raise source.error(f"unpacks to more than the limit of {limit / limits.GIB:g} GiB")
+        raise source.error(f"unpacks to more than the limit of {limit >> 20:,} MiB")
 
 
 def open_bytes(source: Source) -> IO[bytes]:

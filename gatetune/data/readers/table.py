@@ -190,8 +190,8 @@ def check_width(source: Source, width: int, line: int | None = None) -> None:
 
 
 def check_cells(source: Source, count: int) -> None:
-    if count > limits.CELLS:
-        raise source.error(f"has more than the limit of {limits.CELLS:,} cells")
+    if count > (limit := source.cell_limit or limits.CELLS):
+        raise source.error(f"has more than the limit of {limit:,} cells")
 
 
 def is_list(cells: pa.Array | pa.ChunkedArray) -> bool:

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+from dataclasses import replace
 from datetime import date, datetime
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from gatetune.data import limits
 from gatetune.data.readers import (
+    read_table,
     read_text,
     table_from_records,
     to_labels,
@@ -359,3 +361,11 @@ def test_finding_a_column_does_not_go_through_all_the_others(read, monkeypatch):
     monkeypatch.setattr("gatetune.data.readers.table.fold", lambda n: folded.append(n) or n.lower())
     assert table.column("t299", "data.input").position == 299
     assert folded == ["t299"]
+
+
+def test_a_source_may_have_lower_limits(write):
+    source, data = write(gzip.compress(SAME["a.jsonl"]), "a.jsonl.gz"), DataSpec(train="a")
+    with pytest.raises(InputError, match="unpacks to more than"):
+        read_table(replace(source, unpacked_limit=100), data)
+    with pytest.raises(InputError, match="limit of 20 cells"):
+        read_table(replace(source, cell_limit=20), data)
