@@ -105,12 +105,12 @@ def _learning_rate(problem: Problem, traits: OptimizerTraits) -> Default:
 
 
 def _weight_decay(problem: Problem, batch: int, learning_rate: float) -> Default:
-    """Weights forget over 1 / (rate × decay) updates: a quarter of a run, or all of a long one.
+    """Weights forget over 1 / (rate × decay) updates: a third of a run, or all of a long one.
 
     Pretrained vectors should not be forgotten at all.
     """
     updates = max_epochs(problem, batch) * math.ceil(problem.train_examples / batch)
-    memory = updates / 4 if problem.train_steps < MUCH_DATA else updates
+    memory = updates / 3 if problem.train_steps < MUCH_DATA else updates
     decay = 1 / (learning_rate * memory)
     auto = _log(_rounded(decay / 100), _rounded(decay * 8))
     return Default(0.0, auto, False) if problem.pretrained_size else Default(_rounded(decay), auto)
