@@ -1,10 +1,11 @@
 """Commands that run a service: serve and worker."""
 
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Exit, Option
 
 from gatetune.cli.options import Device, Json, ServerUrl, Slots
 from gatetune.errors import GatetuneError
@@ -57,9 +58,8 @@ def serve(
     from gatetune.settings import Settings
     from gatetune.workers.supervisor import Supervisor
 
-    log = _start_log(log_format, log_level)
-    settings = Settings()
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with _as_service(log_format, log_level) as log, ExitStack() as stack:
+        settings = Settings()
         supervisor = stack.enter_context(Supervisor(device, slots))
         server = hosted(settings, settings.admin_token(), host, port, lease_seconds=lease_seconds)
         address = stack.enter_context(server)
@@ -97,20 +97,19 @@ def worker(
     """
     from gatetune.workers.supervisor import Supervisor
 
-    log = _start_log(log_format, log_level)
-
-    def find_server() -> "Address":
-        address = _wait_for_server(server, log)
-        log.info("Working for %s", address.url)
-        _tell_url(address, as_json)
-        return address
-
-    with suppress(KeyboardInterrupt):
+    with _as_service(log_format, log_level) as log:
         if ray is not None:
-            _launcher(ray, device, slots).work_for(find_server())
+            _launcher(ray, device, slots).work_for(_employer(server, log, as_json))
         with Supervisor(device, slots) as supervisor:
-            supervisor.work_for(find_server())
+            supervisor.work_for(_employer(server, log, as_json))
             supervisor.wait()
+
+
+def _employer(server: str | None, log: "Logger", as_json: bool) -> "Address":
+    address = _wait_for_server(server, log)
+    log.info("Working for %s", address.url)
+    _tell_url(address, as_json)
+    return address
 
 
 def _launcher(ray: str, device: str, slots: int | None) -> "Launcher":
@@ -123,7 +122,9 @@ def _launcher(ray: str, device: str, slots: int | None) -> "Launcher":
     return Launcher(ray, device, slots)
 
 
-def _start_log(log_format: str, log_level: str) -> "Logger":
+@contextmanager
+def _as_service(log_format: str, log_level: str) -> Iterator["Logger"]:
+    """An interrupt is a service's ordinary end, and an error is the last line of its log."""
     import logging
 
     from gatetune.cli.terminal import show_log
@@ -131,7 +132,13 @@ def _start_log(log_format: str, log_level: str) -> "Logger":
 
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
     (show_log if as_text else logs.configure)(logging.getLevelNamesMapping()[log_level.upper()])
-    return logging.getLogger("gatetune")
+    log = logging.getLogger("gatetune")
+    try:
+        with suppress(KeyboardInterrupt):
+            yield log
+    except (GatetuneError, OSError) as error:
+        log.error("Error: %s", error)
+        raise Exit(1) from None
 
 
 def _offer_dashboard(address: "Address", log: "Logger") -> None:

@@ -58,6 +58,7 @@ class Post:
         self._name = f"{host} ({node_id[:8]})"
         self._actor: Any = None
         self._answer: Any = None
+        self._working = False  # until then, the actor may be waiting for its resources
         self._start_at = 0.0
         self._pauses = _restart_pauses()
 
@@ -67,14 +68,14 @@ class Post:
             if time.monotonic() >= self._start_at:
                 self._start()
         elif self._hear():
-            self._answer = self._actor.check.remote()
+            self._working, self._answer = True, self._actor.check.remote()
 
     def ask_to_leave(self) -> None:
-        if self._actor is not None:
+        if self._working:
             self._answer = self._actor.leave.remote()
 
     def await_leave(self, deadline: float) -> None:
-        if self._actor is not None and self._answered(max(0, deadline - time.monotonic())):
+        if self._working and self._answered(max(0, deadline - time.monotonic())):
             with suppress(RayError):
                 self._show(ray.get(self._answer))
 
@@ -128,7 +129,7 @@ class Post:
     def _dismiss(self, pause: float) -> None:
         if self._actor is not None:
             ray.kill(self._actor)
-        self._actor, self._start_at = None, time.monotonic() + pause
+        self._actor, self._working, self._start_at = None, False, time.monotonic() + pause
 
 
 class Launcher:
@@ -142,6 +143,7 @@ class Launcher:
         self._ray_address, self._device, self._slots = ray_address, device, slots
         self._limits = Limits.of_environment()
         self._posts: dict[str, Post | None] = {}
+        _adopt_rays_log()
 
     def work_for(self, address: Address) -> NoReturn:
         """Until it is interrupted, or the server refuses the workers."""
@@ -196,9 +198,6 @@ class Launcher:
 @contextmanager
 def _connected(ray_address: str) -> Iterator[None]:
     """The actors end with this connection, however the launcher does."""
-    ray_log = logging.getLogger("ray")
-    ray_log.handlers, ray_log.propagate = [], True
-    ray_log.setLevel(logging.WARNING)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(ray_address, configure_logging=False, log_to_driver=False)
@@ -209,6 +208,14 @@ def _connected(ray_address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _adopt_rays_log() -> None:
+    """Importing Ray gives its log a format of its own, and adds a field to everyone's."""
+    logging.setLogRecordFactory(logging.LogRecord)
+    ray_log = logging.getLogger("ray")
+    ray_log.handlers, ray_log.propagate = [], True
+    ray_log.setLevel(logging.WARNING)
 
 
 def _restart_pauses() -> Iterator[int]:

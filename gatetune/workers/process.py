@@ -1,6 +1,7 @@
 """A slot process, as its worker sees it."""
 
 import asyncio
+import logging
 import signal
 import sys
 from collections import Counter
@@ -24,6 +25,8 @@ from gatetune.workers.messages import (
     Unusable,
     as_line,
 )
+
+log = logging.getLogger(__name__)
 
 # -P keeps the working folder off the module path. The slot still finds this very gatetune, also
 # where it is run from a checkout and not installed.
@@ -69,10 +72,11 @@ class SlotProcess:
             str(placement.slots),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
             env=slot_environment(),
             limit=_LONGEST_LINE,
         )
-        slot = cls(process)
+        slot, relaying = cls(process), asyncio.create_task(_relay_log(process, placement.device))
         try:
             await slot.listen(until_ready=True)
             if slot.cause_of_death:
@@ -83,7 +87,7 @@ class SlotProcess:
         finally:
             slot._kill()
             slot._stdin.close()
-            await process.wait()
+            await asyncio.gather(process.wait(), relaying)
 
     def start(self, job: Job) -> asyncio.Queue[News]:
         news = self._jobs[job.lease.key] = asyncio.Queue[News]()
@@ -158,3 +162,10 @@ class SlotProcess:
     def _kill(self) -> None:
         with suppress(ProcessLookupError):
             self._process.kill()
+
+
+async def _relay_log(process: asyncio.subprocess.Process, device: str) -> None:
+    """Whatever a slot prints takes the form, and goes the way, of its worker's log."""
+    assert process.stderr
+    async for line in process.stderr:
+        log.warning("%s: %s", device, line.decode(errors="replace").rstrip())

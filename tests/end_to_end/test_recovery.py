@@ -172,7 +172,7 @@ def test_a_workers_memory_is_flat_over_500_trials(machine, client):
     space = {"cell": ["gru", "lstm"], "hidden_size": {"low": 4, "high": 32}, "dropout": "auto"}
 
     def memory_after(trials):
-        budget = {"trials": trials, "max_epochs": 2}
+        budget = {"trials": trials, "max_epochs": 1}
         definition = small_study(machine.reviews, budget=budget, space=space, sampler="random")
         study = client.wait(client.submit(definition).id, PATIENCE)
         assert sum(study.progress.trials.values()) == trials

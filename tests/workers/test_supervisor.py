@@ -70,6 +70,7 @@ def test_after_a_fault_the_trials_retry_alone(submit, client, supervisor, caplog
     assert [trial.state for trial in trials.values()] == ["complete"] * 4
     assert "cuda:0: an illegal memory access. Restarting." in caplog.text
     assert "cuda:0: it is only pretending" in caplog.text
+    assert "cuda:0: libraries print to standard output" in caplog.text
     (worker,) = client.workers()
     assert (worker.device, worker.backend, worker.slots) == ("cuda:0", "crowded", 4)
     assert worker.note == "it is only pretending"
