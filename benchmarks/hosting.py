@@ -53,7 +53,7 @@ def until(condition, seconds=120):
 
 def on_splits(folder, name, **keys):
     """A study of one of the peer's data sets."""
-    task = workloads.DATA_SETS[name][0]
+    task = workloads.task_of(name)
     data = dict(zip(SPLITS, map(str, workloads.split_files(folder, name)), strict=True))
     if task == "forecast":
         data |= {"target": "OT", "window": 48, "horizon": 24}

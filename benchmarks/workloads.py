@@ -49,8 +49,14 @@ def load_peer(script):
     return peer
 
 
+def task_of(name):
+    """A name such as `trec-fine` is a variant of the set that it starts with."""
+    return DATA_SETS[name.partition("-")[0]][0]
+
+
 def split_files(folder, name):
-    return [Path(folder) / f"{name}.{split}.{DATA_SETS[name][1]}" for split in SPLITS]
+    extension = DATA_SETS[name.partition("-")[0]][1]
+    return [Path(folder) / f"{name}.{split}.{extension}" for split in SPLITS]
 
 
 def read(peer, folder, name):

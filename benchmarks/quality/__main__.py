@@ -1,0 +1,64 @@
+"""Runs the searches that RECORD lacks, one at a time on one core, then prints its tables."""
+
+import argparse
+import os
+from itertools import groupby, product
+from pathlib import Path
+
+from benchmarks import hosting
+from benchmarks.quality import data_sets, record, report, scripts, studies
+
+_CONTESTANTS = (*scripts.CONTESTANTS, *studies.CONTESTANTS)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", type=Path)
+    parser.add_argument("splits", type=Path)
+    parser.add_argument("record", type=Path)
+    parser.add_argument("--only", nargs="+", choices=_CONTESTANTS, default=_CONTESTANTS)
+    parser.add_argument("--sets", nargs="+", choices=data_sets.TITLES, default=data_sets.MAIN)
+    parser.add_argument("--data", type=Path, help="the public data, to make the two harder sets")
+    parser.add_argument("--seeds", type=int, default=5, help="0 only reports")
+    parser.add_argument("--short", type=float, default=30, help="gatetune's seconds")
+    parser.add_argument("--long", type=float, default=300, help="the others', and gatetune's again")
+    parser.add_argument("--long-seeds", type=int, help="fewer seeds for the long runs")
+    parser.add_argument("--plot", type=Path)
+    return parser.parse_args()
+
+
+def entries(args):
+    """Seed by seed, so that a run cut short has compared like with like."""
+    for seed, name, contestant in product(range(args.seeds), args.sets, args.only):
+        if contestant in studies.CONTESTANTS:
+            yield record.Entry(contestant, name, seed, args.short)
+        is_long = contestant in (*scripts.CONTESTANTS, "gatetune")
+        if is_long and (args.long_seeds is None or seed < args.long_seeds):
+            yield record.Entry(contestant, name, seed, args.long)
+
+
+def main():
+    args = parse_arguments()
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # servers and slots inherit it
+    if args.data:
+        data_sets.write_harder(args.data, args.splits)
+    done = {run.entry for run in record.read(args.record)}
+    missing = (entry for entry in dict.fromkeys(entries(args)) if entry not in done)
+    # No server runs beside a script.
+    for is_script, batch in groupby(missing, lambda entry: entry.contestant in scripts.CONTESTANTS):
+        if is_script:
+            for entry in batch:
+                record.append(args.record, scripts.search(entry, args.peer, args.splits))
+            continue
+        with hosting.ready(1) as client:
+            hosting.warm_up(client, args.splits)
+            for entry in batch:
+                record.append(args.record, studies.search(entry, client, args.splits))
+    runs = sorted(record.read(args.record), key=lambda run: _CONTESTANTS.index(run.contestant))
+    print(report.table(runs, args.sets))
+    if args.plot:
+        report.plot(runs, args.plot)
+
+
+if __name__ == "__main__":
+    main()
