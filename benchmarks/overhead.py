@@ -1,133 +1,171 @@
 """The cost of a trial that does nothing, beside Optuna with TPE, ASHA and its own SQL storage.
 
-    python benchmarks/overhead.py [--at 1000 20000] [--timed 100] [--peer-up-to 1000]
+    python -m benchmarks.overhead [--databases sqlite postgresql]
 
-A trial has 10 parameters and up to 10 reports, and one script runs them one after another. Each
-system first fills a study with `--at` finished trials, and then `--timed` more are measured.
-gatetune is reached over HTTP on loopback, and its CPU time is that of server and script together.
-Both use a new SQLite file, unless `--database` and `--peer-database` name two empty databases.
+A trial has 10 parameters and 10 reports, and one script runs them one after another. Each trial
+beats the earlier ones, so both pruners are asked and neither stops it: both systems do equal work.
+gatetune is reached over HTTP on loopback, and Optuna talks to the database itself. CPU time is that
+of script, server and database together. It fails if gatetune misses one of its two targets.
 """
 
 import argparse
-import multiprocessing
-import secrets
+import random
+import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack
+from pathlib import Path
 
 import optuna
 import psutil
+from sqlalchemy import create_engine, select
 
-import gatetune
+from benchmarks import replicas
+from gatetune.service.scheduling import leaders, proposals, reports, runs
+from gatetune.service.store import Store
+from gatetune.service.tables import Run
+from tests.servers.postgres import Postgres
 
 NAMES = [f"x{index}" for index in range(10)]
 REPORTS = 10
+_SPEED_UP, _SLOWDOWN = 3.0, 1.5
 
 
-def curve(params):
-    loss = sum((value - 1) ** 2 for value in params.values())
+def curve(number, params):
+    loss = sum((value - 1) ** 2 for value in params.values()) / 1000 - number
     return [loss + 1 / epoch for epoch in range(1, REPORTS + 1)]
 
 
-def serve(database, blobs, token, pipe):
-    from gatetune.service.app import create_app
-    from gatetune.service.server import Server
-
-    with Server(create_app(database, blobs, token)) as server:
-        pipe.send(server.url)
-        pipe.recv()
+def our_trial(client, study):
+    trial = client.ask(study)
+    all(trial.report(value) for value in curve(trial.number, trial.params))
+    trial.tell()
+    return trial.epochs
 
 
-@contextmanager
-def ours(database, folder, sampler):
-    """Yields the function that runs one trial and returns its number of reports."""
-    token, context = secrets.token_hex(16), multiprocessing.get_context("spawn")
-    pipe, other_end = context.Pipe()
-    server = context.Process(target=serve, args=(database, folder, token, other_end), daemon=True)
-    server.start()
-    other_end.close()
-    with gatetune.Client(pipe.recv(), token) as client:
-        study = client.submit(
-            {
-                "task": "external",
-                "direction": "minimize",
-                "sampler": sampler,
-                "budget": {"trials": 10**6, "max_epochs": REPORTS},
-                "space": {name: {"low": -5.0, "high": 5.0} for name in NAMES},
-            }
-        )
-
-        def run_trial():
-            trial = client.ask(study.id)
-            all(trial.report(value) for value in curve(trial.params))
-            trial.tell()
-            return trial.epochs
-
-        yield run_trial
-    pipe.send("stop")
-    server.join()
+def peer_trial(study):
+    trial = study.ask()
+    params = {name: trial.suggest_float(name, -5, 5) for name in NAMES}
+    for epoch, value in enumerate(curve(trial.number, params), 1):
+        trial.report(value, epoch)
+        if epoch < REPORTS and trial.should_prune():
+            study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+            return epoch
+    study.tell(trial, value)
+    return REPORTS
 
 
-@contextmanager
-def peer(database):
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        storage=database,
+def peer_study(storage):
+    return optuna.create_study(
+        storage=storage,
+        study_name="peer",
+        load_if_exists=True,
         sampler=optuna.samplers.TPESampler(seed=0),
         pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3),
     )
 
-    def run_trial():
-        trial = study.ask()
-        params = {name: trial.suggest_float(name, -5, 5) for name in NAMES}
-        for epoch, value in enumerate(curve(params), 1):
-            trial.report(value, epoch)
-            if epoch < REPORTS and trial.should_prune():
-                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                return epoch
-        study.tell(trial, value)
-        return REPORTS
 
-    yield run_trial
+def fill(store, study_id, total):
+    """Add finished trials in bulk, through the service's own steps.
+
+    Only the sampler is left out: they are drawn around the latest real ones.
+    """
+    chance = random.Random(0)
+    with store.write() as tx:
+        study = runs.lock_study(tx, study_id)
+        real = tx.scalars(select(Run.params).order_by(Run.id.desc()).limit(500)).all()
+        drawn = [
+            {name: min(5.0, max(-5.0, chance.gauss(value, 0.1))) for name, value in near.items()}
+            for near in chance.choices(real, k=total - study.trial_count)
+        ]
+        points = []
+        for run in proposals.store(tx, study, drawn):
+            runs.lease(tx, study, run, "script")
+            key = {"study_id": study_id, "repeat": 0, "trial": run.trial, "seconds": 0.0}
+            for epoch, value in enumerate(curve(run.trial, run.params), 1):
+                points.append(key | {"epoch": epoch, "value": value})
+            run.epochs, run.best_epoch, run.value, run.loss = epoch, epoch, value, value
+            runs.end(tx, study, run, "complete", None)
+        tx.connection().execute(reports.NEW_POINTS, points)
+        leaders.refresh(tx, study)
 
 
-def cpu_seconds():
-    here = psutil.Process()
-    return sum(sum(process.cpu_times()[:2]) for process in (here, *here.children()))
+def timed(name, url, size, run_trial, count):
+    """Prints a row, and returns the seconds of a trial."""
+    if url.startswith("postgresql"):  # as autovacuum would have, had the study taken real time
+        engine = create_engine(url, isolation_level="AUTOCOMMIT")
+        with engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM ANALYZE")
+        engine.dispose()
+    for _ in range(5):
+        run_trial()
+    cpu, wall = replicas.cpu_seconds(psutil.Process()), time.perf_counter()
+    told = sum(run_trial() for _ in range(count))
+    wall, cpu = time.perf_counter() - wall, replicas.cpu_seconds(psutil.Process()) - cpu
+    cells = (count / wall, 1000 * wall / count, 1000 * cpu / count, told / count)
+    print(f"| {name} | {size:,} | {' | '.join(f'{cell:.1f}' for cell in cells)} |", flush=True)
+    return wall / count
 
 
-def measure(name, system, sizes, timed):
-    done = 0
-    with system as run_trial:
-        for size in sizes:
-            for _ in range(done, size):
-                run_trial()
-            wall, cpu = time.perf_counter(), cpu_seconds()
-            reports = sum(run_trial() for _ in range(timed))
-            wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
-            done = max(done, size) + timed
-            cells = (timed / wall, 1000 * wall / timed, 1000 * cpu / timed, reports / timed)
-            print(f"| {name} | {size:,} | {' | '.join(f'{c:.1f}' for c in cells)} |", flush=True)
+def ours(name, url, folder, sizes, count):
+    """The seconds of a trial at both sizes. Up to the first, all trials are real."""
+    definition = {
+        "task": "external",
+        "direction": "minimize",
+        "sampler": "tpe",
+        "budget": {"trials": 10**6, "max_epochs": REPORTS},
+        "space": {name: {"low": -5.0, "high": 5.0} for name in NAMES},
+    }
+    with replicas.running(1, url, folder) as (server,):
+        study = server.client.submit(definition).id
+        for _ in range(sizes[0]):
+            our_trial(server.client, study)
+        early = timed(name, url, sizes[0], lambda: our_trial(server.client, study), count)
+        store = Store.open(url, folder / "blobs")
+        fill(store, study, sizes[1])
+        store.close()
+        return early, timed(name, url, sizes[1], lambda: our_trial(server.client, study), count)
+
+
+def peer(name, url, history, count):
+    """The seconds of a trial, after the real trials of `history` are copied into the database."""
+    storage = optuna.storages.RDBStorage(url)
+    study = peer_study(storage)
+    study.add_trials(history)
+    seconds = timed(name, url, len(history), lambda: peer_trial(study), count)
+    storage.engine.dispose()
+    return seconds
 
 
 def main():
+    kinds = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--at", type=int, nargs="+", default=[1000, 20_000])
-    parser.add_argument("--timed", type=int, default=100)
-    parser.add_argument("--peer-up-to", type=int, default=1000)
-    parser.add_argument("--sampler", default="tpe", choices=["tpe", "auto", "random"])
-    parser.add_argument("--database")
-    parser.add_argument("--peer-database")
-    options = parser.parse_args()
-    print("| system | finished trials | trials/s | ms a trial | CPU ms a trial | reports a trial |")
+    parser.add_argument("--databases", nargs="+", choices=kinds, default=list(kinds))
+    parser.add_argument("--at", type=int, nargs=2, default=[1000, 20_000])
+    parser.add_argument("--timed", type=int, default=400, help="Optuna times a quarter as many.")
+    args = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    in_memory, ratios = peer_study(None), {}
+    for _ in range(args.at[0]):
+        peer_trial(in_memory)
+    print("| System | Finished trials | Trials/s | ms a trial | CPU ms a trial | Reports a trial |")
     print("|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        database = options.database or f"sqlite:///{folder}/gatetune.db"
-        system = ours(database, folder, options.sampler)
-        measure(f"gatetune, {options.sampler}", system, sorted(options.at), options.timed)
-        system = peer(options.peer_database or f"sqlite:///{folder}/optuna.db")
-        sizes = sorted(size for size in options.at if size <= options.peer_up_to)
-        measure("Optuna", system, sizes, options.timed)
+    for kind in args.databases:
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            urls = [f"sqlite:///{folder}/{name}.db" for name in ("gatetune", "optuna")]
+            if kind == "postgresql":
+                postgres = stack.enter_context(Postgres(fsync=True))
+                urls = [postgres.fresh().replace(":", "+psycopg:", 1) for _ in urls]
+            early, late = ours(f"gatetune, {kinds[kind]}", urls[0], folder, args.at, args.timed)
+            theirs = peer(f"Optuna, {kinds[kind]}", urls[1], in_memory.trials, args.timed // 4)
+        ratios[kinds[kind]] = theirs / early, late / early
+    for name, (speed_up, slowdown) in ratios.items():
+        print(
+            f"\n{name}: {speed_up:.1f}x Optuna's trials a second (target {_SPEED_UP:g}x or more). "
+            f"At {args.at[1]:,} a trial is {slowdown:.2f}x as slow (target {_SLOWDOWN}x or less)."
+        )
+    sys.exit(any(up < _SPEED_UP or down > _SLOWDOWN for up, down in ratios.values()))
 
 
 if __name__ == "__main__":

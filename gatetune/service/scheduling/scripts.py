@@ -19,7 +19,7 @@ from gatetune.service.problems import ConflictError, NotFoundError
 from gatetune.service.scheduling import leaders, phases, proposals, reports, runs, searching
 from gatetune.service.scheduling.clock import Timing, time_is_up
 from gatetune.service.store import Store
-from gatetune.service.tables import Run, Study
+from gatetune.service.tables import Json, Run, Study
 from gatetune.spec import api
 from gatetune.spec.domains import Params
 
@@ -190,9 +190,19 @@ def _record_new(
         raise InputError(
             f"should be {run.epochs + len(values)}: epochs count from 1, with no gaps", "epoch"
         )
-    for value in values[run.epochs + 1 - first :]:
-        if run.job:
-            _record(tx, study, run, value)
+    new = values[run.epochs + 1 - first :] if run.job else []
+    points, why_pruned = [], None
+    for value in new:
+        if why_pruned or value is None or not abs(value) < _HUGE:
+            break
+        points.append(_next_point(tx, study, run, value))
+        why_pruned = _why_pruned(tx, study, run, value)
+    if points:
+        tx.connection().execute(reports.NEW_POINTS, points)
+    if why_pruned:
+        _end(tx, study, run, "pruned", why_pruned)
+    elif len(points) < len(new):
+        _diverge(tx, study, run, new[len(points)])
 
 
 def _next_decision(study: Study, run: Run) -> int:
@@ -205,37 +215,28 @@ def _next_decision(study: Study, run: Run) -> int:
     return max(min(stops), run.epochs + 1)
 
 
-def _record(tx: Transaction, study: Study, run: Run, value: float | None) -> None:
-    if value is None or not abs(value) < _HUGE:
-        _diverge(tx, study, run, value)
-        return
-    epoch, elapsed = run.epochs + 1, _elapsed(tx, run)
-    best = min(study.plan.loss(value), run.standing[0])
-    why_pruned = _why_pruned(tx, study, run, epoch, value, best)
-    point = {"study_id": study.id, "repeat": run.repeat, "trial": run.trial, "epoch": epoch}
-    tx.connection().execute(
-        reports.NEW_POINTS, point | {"value": value, "seconds": elapsed - run.seconds}
-    )
-    run.epochs, run.seconds = epoch, elapsed
+def _next_point(tx: Transaction, study: Study, run: Run, value: float) -> Json:
+    """Move the run on by an epoch, and return the row for its curve."""
+    before, run.seconds = run.seconds, _elapsed(tx, run)
+    run.epochs += 1
     runs.touch(study, run)
-    if best < run.standing[0]:
-        _set_value(study, run, value, epoch)
-    if why_pruned:
-        _end(tx, study, run, "pruned", why_pruned)
+    if study.plan.loss(value) < run.standing[0]:
+        _set_value(study, run, value, run.epochs)
+    key = {"study_id": study.id, "repeat": run.repeat, "trial": run.trial, "epoch": run.epochs}
+    return key | {"value": value, "seconds": run.seconds - before}
 
 
-def _why_pruned(
-    tx: Transaction, study: Study, run: Run, epoch: int, value: float, best: float
-) -> str | None:
-    plan = study.plan
+def _why_pruned(tx: Transaction, study: Study, run: Run, value: float) -> str | None:
+    """Judges the run's latest epoch, whose point is not stored yet."""
+    plan, epoch = study.plan, run.epochs
     if searching.trains_through(study, run) or epoch >= plan.max_epochs:
         return None
-    if plan.pruner == "asha" and epoch == ladder.next_judgement(run.epochs):
+    if plan.pruner == "asha" and epoch == ladder.next_judgement(epoch - 1):
         others = searching.entries(tx, study, epoch)[run.trial % plan.arm_count]
         if not ladder.survives(plan.loss(value), others):
             return f"It was not in the best third at epoch {epoch}."
     cutoff = searching.cutoffs(tx, study, run, epoch).get(epoch)
-    if cutoff is not None and best > plan.loss(cutoff):
+    if cutoff is not None and run.standing[0] > plan.loss(cutoff):
         return f"It was behind the median at epoch {epoch}."
     return None
 
