@@ -3,7 +3,6 @@
 import json
 import logging
 import sys
-from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -66,9 +65,6 @@ def _encodable(text: str) -> str:
 
 class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Ctrl-C cuts short the requests under way, which uvicorn takes for an error.
-        if record.exc_info and isinstance(record.exc_info[1], CancelledError):
-            return
         style = "yellow" if record.levelno >= logging.WARNING else None
         for line in self.format(record).split("\n"):
             note(line, style)
@@ -76,5 +72,9 @@ class _LogHandler(logging.Handler):
 
 def show_log(level: int) -> None:
     """Show gatetune's log from `level` up, and the libraries' warnings."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", handlers=[_LogHandler()])
+    from gatetune.service.logs import is_news
+
+    handler = _LogHandler()
+    handler.addFilter(is_news)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", handlers=[handler])
     logging.getLogger("gatetune").setLevel(level)

@@ -44,9 +44,11 @@ class Trial:
         number = _number(value)
         self._unsent.append(number)
         self.epochs += 1
-        quiet = self.epochs < self._next_decision and time.monotonic() < self._due
+        # The answer to the last epoch's report is known too: stop.
+        last = self.epochs == self._next_decision == self.max_epochs
+        quiet = (last or self.epochs < self._next_decision) and time.monotonic() < self._due
         if quiet and isinstance(number, float) and len(self._unsent) < api.MAX_EARLIER:
-            return not self._over.is_set()
+            return not (last or self._over.is_set())
         answer = self._send("report", {"earlier": self._unsent[:-1], "value": number})
         if answer is None:
             return False

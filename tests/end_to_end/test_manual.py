@@ -40,7 +40,7 @@ def run_examples(page):
 def test_the_command_lines_examples(machine):
     first, _, rest = examples("cli.md", "sh").partition("\n")
     rest = rest.replace("gatetune run", "gatetune run --slots 1 --device cpu")
-    edit = "sed -i.old 's/seconds: 120/trials: 1/' study.yaml; echo 'confirm: false' >> study.yaml"
+    edit = "sed -i.old 's/seconds: 120/trials: 1/; s/# max_epochs/max_epochs/' study.yaml"
     path = f"{Path(GATETUNE).parent}{os.pathsep}{os.environ['PATH']}"
     output = subprocess.check_output(
         ["sh", "-ec", f"{first}\n{edit}\n{rest}"],
@@ -61,7 +61,8 @@ def test_the_clients_examples(machine, monkeypatch):
     monkeypatch.chdir(machine.folder)
     names = run_examples("python.md")
     assert (names["reviews"]["predicted"] == names["reviews"]["label"]).mean() > 0.6
-    assert names["event"].document.result.test_evaluations == 2
+    assert names["event"].document.state == "completed"
+    assert sum(names["event"].document.progress.trials.values()) == 3
 
 
 def test_the_example_of_ones_own_code(machine):
