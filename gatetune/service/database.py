@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
-from functools import cached_property
 
 from sqlalchemy import Engine, exc, make_url
 from sqlalchemy.orm import Session
@@ -31,13 +30,17 @@ class Transaction(Session):
         super().__init__(engine, expire_on_commit=False)
         self.unnamed_blobs: list[str] = []
         self.news: set[str] = set()
+        self._now: datetime | None = None
 
-    @cached_property
+    # No cached_property: Python 3.11's has one lock for all instances, and this may wait.
+    @property
     def now(self) -> datetime:
         """The time by the database's clock, the one that all servers share."""
-        connection = self.connection()
-        seconds = connection.exec_driver_sql(_UNIX_TIME[connection.dialect.name]).scalar_one()
-        return datetime.fromtimestamp(float(seconds), UTC)
+        if self._now is None:
+            connection = self.connection()
+            seconds = connection.exec_driver_sql(_UNIX_TIME[connection.dialect.name]).scalar_one()
+            self._now = datetime.fromtimestamp(float(seconds), UTC)
+        return self._now
 
     def discard(self, *blobs: str | None) -> None:
         """Have these blobs deleted once the transaction, which stops naming them, has committed."""

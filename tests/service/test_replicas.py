@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from sqlalchemy import event, text
@@ -16,7 +16,7 @@ from gatetune.service.scheduling.clock import Timing
 from gatetune.service.store import Store
 from gatetune.spec.wire import CALL_PATH
 from tests.servers.databases import only_postgresql, only_sqlite
-from tests.servers.programs import PATIENCE
+from tests.servers.programs import PATIENCE, until
 from tests.servers.service import serve
 from tests.service.scripted import report
 
@@ -198,3 +198,21 @@ def test_a_nul_in_any_name_is_no_server_error(user):
     lease = worker.lease()
     worker.call([report(lease, outcome="failed", reason="a\0b")], studies=["\0"], only_study="\0")
     assert user.get("/v1/workers")["items"][0]["host"][::2] == "ab"
+
+
+@only_postgresql
+def test_a_request_that_waits_for_a_connection_holds_up_none_that_has_one(user):
+    def read_the_time():
+        with user.store.read() as tx:
+            return tx.now
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        size = user.store.database.engine.pool.size()
+        holders = [stack.enter_context(user.store.read()) for _ in range(size)]
+        for tx in holders:
+            tx.connection()
+        waiting = pool.submit(read_the_time)
+        until(waiting.running)
+        earlier = max(tx.now for tx in holders)
+        stack.close()
+        assert waiting.result() >= earlier
