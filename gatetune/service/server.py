@@ -1,6 +1,7 @@
 """Serves the app from a background thread, and leaves the signals to its caller."""
 
 import socket
+import sys
 import threading
 from typing import Self
 
@@ -41,6 +42,8 @@ class Server:
         )
 
     def __enter__(self) -> Self:
+        # A poll gives up the GIL some ten times, and beside a sampler waits this long each time.
+        sys.setswitchinterval(0.001)
         # The socket listens already, so a request may be sent before the thread is ready for it.
         self._thread.start()
         return self
