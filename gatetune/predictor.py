@@ -75,12 +75,9 @@ class Predictor:
             steps[owners_of(np.diff(batch.item_offsets)), batch.inputs] = 1
         return np.split(steps, batch.lengths.cumsum()[:-1])
 
-    def read_inputs(self, path: str | os.PathLike[str], name: str | None = None) -> list[Any]:
-        """The inputs in a file like the training file. It need not have the target.
-
-        `name` stands for the file's own, which tells its format.
-        """
-        source = Source(Path(path), name or Path(path).name)
+    def read_inputs(self, path: str | os.PathLike[str] | Source) -> list[Any]:
+        """The inputs in a file like the training file. It need not have the target."""
+        source = path if isinstance(path, Source) else Source(Path(path), Path(path).name)
         return self.codec.read(source, self.codec.settings_for(source))
 
     def to_onnx(self) -> bytes:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -15,7 +16,9 @@ from gatetune.service.tables import CurvePoint, Run
 from gatetune.spec import api
 from gatetune.spec.resolve import ResolvedStudy
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+# Where a formula could start. Set to another locale, a spreadsheet also cuts inside our cells.
+_SIGN = "[-=+@＝＋－＠]"
+_BEFORE_A_FORMULA = re.compile(rf'^(?=[\s"]*{_SIGN})|(?<=[;\t\r\n])(?=[ "]*{_SIGN})')
 
 
 def importance(store: Store, study_id: str) -> api.Importance:
@@ -79,5 +82,4 @@ def _cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula, but not after an apostrophe."""
     if isinstance(value, bool):
         return str(value).lower()
-    is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+    return _BEFORE_A_FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
 
-from sqlalchemy import select
+from pydantic_core import from_json
+from sqlalchemy import Text, cast, select
 
 from gatetune.service import studies, trials
 from gatetune.service.store import Store
@@ -18,8 +19,10 @@ from gatetune.spec.resolve import ResolvedStudy
 
 
 def of_trials(store: Store, study_id: str) -> Overview:
-    plain = (Run.trial, Run.state, Run.value, Run.epochs, Run.seconds, Run.reason, Run.params)
-    query = select(*plain, Run.started_at, Run.ended_at).filter_by(study_id=study_id, repeat=0)
+    plain = (Run.trial, Run.state, Run.value, Run.epochs, Run.seconds, Run.reason)
+    # As text, since Pydantic parses it several times as fast as the driver would.
+    query = select(*plain, cast(Run.params, Text), Run.started_at, Run.ended_at)
+    query = query.filter_by(study_id=study_id, repeat=0)
     with store.read() as tx:
         # The study first: a change made meanwhile is then sent again, and never lost.
         study = studies.row(tx, study_id)
@@ -32,9 +35,10 @@ def of_trials(store: Store, study_id: str) -> Overview:
             earlier = query.where(Run.trial < latest[0].trial, Run.loss.is_not(None))
             best = tx.connection().execute(earlier.order_by(Run.loss).limit(most // 2))
             rows = [*sorted(best, key=lambda row: row.trial), *latest]
-    number, state, value, epochs, seconds, reason, params, started, ended = (
+    number, state, value, epochs, seconds, reason, texts, started, ended = (
         zip(*rows, strict=True) if rows else [()] * len(query.selected_columns)
     )
+    params = [from_json(text) for text in texts]
     return Overview(
         total=total,
         revision=revision,

@@ -2,11 +2,13 @@
 
 import shutil
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gatetune.bundle import write_bundle
+from gatetune.errors import InputError
 from gatetune.service import healing, studies
 from gatetune.service.blobs import LostBlobError
 from gatetune.service.problems import ConflictError
@@ -18,6 +20,10 @@ if TYPE_CHECKING:
     from gatetune.predictor import Predictor
 
 _LOADED_MODELS = 8
+# A short input can have a long prediction, so the size of a request does not bound its answer.
+_MOST_PREDICTIONS, _MOST_NUMBERS = 100_000, 4_000_000
+# A file to predict for is read in the server's own process.
+_MOST_UNPACKED_BYTES, _MOST_CELLS = 64 << 20, 4_000_000
 
 
 class Models:
@@ -38,13 +44,19 @@ class Models:
     def predictor(self, study_id: str) -> "Predictor":
         return self._loaded(study_id, self._weights(study_id))
 
+    def predict(self, study_id: str, inputs: Sequence[Any]) -> list[dict[str, Any]]:
+        return _predictions(self.predictor(study_id), inputs)
+
     def predict_file(self, study_id: str, file: BinaryIO, name: str) -> list[dict[str, Any]]:
+        from gatetune.data.readers import Source
+
         predictor = self.predictor(study_id)
         with self._store.blobs.scratch() as folder:
             with (folder / "inputs").open("wb") as copy:
                 shutil.copyfileobj(file, copy)
-            inputs = predictor.read_inputs(folder / "inputs", name)
-        return predictor.predict(inputs)
+            source = Source(folder / "inputs", name, _MOST_UNPACKED_BYTES, _MOST_CELLS)
+            inputs = predictor.read_inputs(source)
+        return _predictions(predictor, inputs)
 
     def mistakes(self, study_id: str) -> Mistakes:
         with self._finding:
@@ -62,7 +74,10 @@ class Models:
         with self._store.read() as tx:
             blob = studies.row(tx, study_id).data.blob
         with self._store.blobs.scratch() as folder:
-            dataset = Dataset.load(self._store.blobs.copy(blob, folder))
+            try:
+                dataset = Dataset.load(self._store.blobs.copy(blob, folder))
+            except LostBlobError:
+                raise ConflictError("The study's validation data is missing or damaged.") from None
         return mistakes.find(predictor, dataset)
 
     def _load(self, study_id: str, _weights: str | None) -> "Predictor":
@@ -96,3 +111,14 @@ class Models:
         }
         task, config = study.definition["task"], study.plan.trial_config(run.params)
         return write_bundle(task, problem, config, codec, content, facts)
+
+
+def _predictions(predictor: "Predictor", inputs: Sequence[Any]) -> list[dict[str, Any]]:
+    problem = predictor.problem
+    # A prediction for each step is no longer than its input, but for a list of continuations.
+    width = 100 if problem.causal else 1 if problem.per_step else problem.output_size
+    most = min(_MOST_PREDICTIONS, _MOST_NUMBERS // width)
+    if len(inputs) > most and len(predictor.codec.arrange(inputs)) > most:
+        message = f"are over this model's limit of {most:,} at once; send them in parts"
+        raise InputError(f"{message}, or download the model", "inputs")
+    return predictor.predict(inputs)

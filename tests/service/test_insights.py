@@ -62,13 +62,13 @@ def test_a_winner_at_an_edge_gets_a_note_unless_nothing_lies_beyond(user, size, 
 def test_exports_hold_every_trial_and_no_formula(user, tmp_path):
     study = user.submit(name="weather", space=SPACE, pruner="median", budget={"trials": 12})
     worker = user.worker()
-    worker.call([report(worker.lease(), outcome="failed", reason='=HYPERLINK("x"),\n1')])
+    worker.call([report(worker.lease(), outcome="failed", reason='=HYPERLINK("x"),\n1; @A1')])
     worker.drain(until=lambda lease: lease.trial == 11)
     trials = user.trials(study)
     assert {trial["state"] for trial in trials} == {"failed", "complete", "pruned", "running"}
 
     rows = list(csv.DictReader(export(user, study, "csv").text.splitlines(keepends=True)))
-    assert rows[0]["reason"] == '\'=HYPERLINK("x"),\n1'
+    assert rows[0]["reason"] == '\'=HYPERLINK("x"),\n1;\' @A1'
     assert [float(row["learning_rate"]) for row in rows] == [
         trial["params"]["learning_rate"] for trial in trials
     ]

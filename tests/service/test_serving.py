@@ -1,5 +1,7 @@
 """The model routes, with weights that were really trained."""
 
+import gzip
+
 import onnxruntime
 import pytest
 
@@ -57,3 +59,14 @@ def test_the_model_is_served_as_onnx(user, train):
     assert response.headers["content-disposition"].endswith('.onnx"')
     assert onnxruntime.InferenceSession(response.content).get_outputs()[0].shape[-1] == 2
     assert user.http.get(f"{study}/model", params={"format": "pickle"}).json()["field"] == "format"
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+def test_a_small_request_cannot_ask_for_a_huge_answer(user, train):
+    study = train(1)
+    refused = user.http.post(f"{study}/predict", json={"inputs": ["a"] * 100_001})
+    assert (refused.status_code, refused.json()["field"]) == (422, "inputs")
+    for lines, limit in ((5 << 20, "4,000,000 cells"), (33 << 20, "64 MiB")):
+        file = ("inputs.txt.gz", gzip.compress(b"a\n" * lines, 1))
+        refused = user.http.post(f"{study}/predict-file", files={"file": file})
+        assert refused.status_code == 422 and limit in refused.json()["detail"]

@@ -10,6 +10,7 @@ from itertools import chain, filterfalse
 
 from gatetune.data import limits
 from gatetune.data.readers.source import BLOCK_BYTES, Notes, Source, check_file, open_bytes
+from gatetune.data.readers.table import check_cells
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.encoding import WESTERN, encoding_of
 from gatetune.spec.fields import quoted
@@ -39,6 +40,7 @@ def read_text(source: Source, data: DataSpec) -> Text:
         text = file.read().removeprefix(_BYTE_ORDER_MARK)
     if not text or text.isspace():
         raise source.error("is empty")
+    check_cells(source, text.count("\n"))
     return Text(text, encoding, notes)
 
 

@@ -40,7 +40,7 @@ def download_model(
 async def predict(service: Service, study_id: StudyId, body: PredictionRequest) -> Predictions:
     """One prediction for each input, by the model that `/model` serves."""
     # As a plain function, this route would go to a thread twice: once more for its answer.
-    rows = await run_in_threadpool(lambda: service.models.predictor(study_id).predict(body.inputs))
+    rows = await run_in_threadpool(service.models.predict, study_id, body.inputs)
     return Predictions(predictions=rows)
 
 

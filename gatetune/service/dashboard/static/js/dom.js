@@ -16,7 +16,7 @@ export function h(selector, ...children) {
   return element;
 }
 
-/** Sets an element's children. What is unchanged stays, so live updates keep focus and scrolling. */
+/** Sets an element's children. What is unchanged stays, so updates keep focus and scrolling. */
 export function fill(element, ...children) {
   const focused = element.contains(document.activeElement) && document.activeElement;
   reconcile(element, nodes(children));

@@ -72,7 +72,9 @@ function showError(area, error) {
   const keys = (each) => each.dataset.key.split(" ");
   const owns = (each) => keys(each).some((key) => `${error.field}.`.startsWith(`${key}.`));
   const owner = [...area.querySelectorAll(".field:not([hidden])")].find(owns);
-  (owner ?? area).querySelector(":scope > .error").textContent = error.message;
+  // Beside its own field, a message need not start with the field's key.
+  const text = error.message.replace(`${owner?.dataset.key}: `, "");
+  (owner ?? area).querySelector(":scope > .error").textContent = text;
   if (!owner) return;
   owner.closest("details")?.setAttribute("open", "");
   const control = owner.querySelector("input, select, textarea");

@@ -12,7 +12,7 @@ export function signInPage(root, refusal, onSignedIn) {
   };
   const hint = [
     "Or open the link that ",
-    h("code", "gatetune serve"),
+    h("code", "gatetune dashboard"),
     " prints. An admin makes tokens with ",
     h("code", "gatetune token"),
     ".",

@@ -18,7 +18,11 @@ const COLUMNS = [
   },
   { title: "State", cell: (study) => badge(study.state) },
   { title: "Progress", cell: (study) => [progressBar(study), h("small", progressText(study))] },
-  { title: "Time left", numeric: true, cell: (study) => timeLeft(study) ?? NONE },
+  {
+    title: "Time left",
+    numeric: true,
+    cell: (study) => (timeLeft(study) ? h("span", timeLeft(study)) : NONE),
+  },
   { title: "Best score", numeric: true, cell: bestScore },
 ];
 

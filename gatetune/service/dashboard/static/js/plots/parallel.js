@@ -61,13 +61,10 @@ function railsOf(feed) {
     return numberRail(axis.key, valueOf, [values[0], values.at(-1)], format, axis.scale === "log");
   };
   const { study } = feed;
-  const worstToBest = scales.usefulSpan(all.map((trial) => trial.value)).reverse();
-  const scores = numberRail(
-    study.objective,
-    (trial) => trial.value,
-    worstToBest,
-    (value) => score(study, value),
-  );
+  const [best, worst] = scales.usefulSpan(all.map((trial) => trial.value));
+  const isCut = worst !== all.at(-1).value;
+  const format = (value) => score(study, value) + (isCut && value === worst ? " or worse" : "");
+  const scores = numberRail(study.objective, (trial) => trial.value, [worst, best], format);
   return [...feed.axes.slice(0, MOST_AXES).map(keyRail), scores];
 }
 
@@ -117,7 +114,7 @@ export function parallelPanel({ feed, filter, open }) {
 
 function tickTrace(rails) {
   const ticks = rails.flatMap((rail, x) =>
-    rail.ticks.map(([y, text]) => ({ x, y, text: label(text, 14) })),
+    rail.ticks.map(([y, text]) => ({ x, y, text: label(text, 16) })),
   );
   const column = (name) => ticks.map((tick) => tick[name]);
   const look = {
@@ -146,7 +143,7 @@ function layoutOf(rails) {
   return {
     height: 360,
     margin: { l: 8, r: 8, t: 28, b: 8 },
-    xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.35] },
+    xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.1] },
     yaxis: { ...bare, visible: false, range: [UNUSED - 0.04, 1.05] },
     shapes: rails.map((_, x) => ({
       type: "line",

@@ -81,7 +81,7 @@ export async function plot(parent, description, traces, layout, events = {}) {
     font: { family: getComputedStyle(element).fontFamily, size: 12 },
     paper_bgcolor: "rgba(0, 0, 0, 0)",
     plot_bgcolor: "rgba(0, 0, 0, 0)",
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yref: "container", yanchor: "top" },
     hovermode: "closest",
     hoverlabel: { bgcolor: "#20242c", bordercolor: GREY, font: { color: "#fff" }, align: "left" },
     // On a touch screen, a drag must scroll the page.

@@ -26,13 +26,14 @@ export function thinningNote(shown, all) {
 }
 
 export function describe(study, trial) {
-  return `Trial ${trial.number}, ${trial.state}<br>${plain(study.objective)} ${score(study, trial.value)}`;
+  const scored = `${plain(study.objective)} ${score(study, trial.value)}`;
+  return `Trial ${trial.number}, ${trial.state}<br>${scored}`;
 }
 
-/** From the best of these values to the worst, less any so poor that they would flatten the rest. */
+/** From the best of these values to the worst, less any that would flatten the rest. */
 export function usefulSpan(bestFirst) {
-  const [best, usual] = [bestFirst[0], bestFirst[Math.floor(0.8 * (bestFirst.length - 1))]];
-  const worst = bestFirst.findLast((value) => Math.abs(value - best) <= 5 * Math.abs(usual - best));
+  const [best, usual] = [bestFirst[0], bestFirst[Math.floor(0.75 * bestFirst.length)]];
+  const worst = bestFirst.findLast((value) => Math.abs(value - best) <= 2 * Math.abs(usual - best));
   return [best, worst === best ? bestFirst.at(-1) : worst];
 }
 
@@ -41,7 +42,7 @@ export function valueAxis(title, bestFirst, share) {
   const span = usefulSpan(bestFirst);
   const [low, high] = [Math.min(...span), Math.max(...span)];
   const margin = 0.06 * (high - low);
-  const isCut = span[1] !== bestFirst.at(-1) && !share;
+  const isCut = span[1] !== bestFirst.at(-1);
   return axis(title, {
     tickformat: share ? ".1~%" : "",
     ...(isCut && { range: [low - margin, high + margin] }),
@@ -68,7 +69,8 @@ export function coordinate({ key, scale, choices }, trial) {
 }
 
 export function keyAxis({ key, scale, choices }) {
-  if (scale !== "choices") return axis(key, scale === "log" ? LOGARITHMIC : {});
+  const numbers = { exponentformat: "e", ...(scale === "log" && LOGARITHMIC) };
+  if (scale !== "choices") return axis(key, numbers);
   const tickvals = spaced([...choices.keys()], 12);
   const ticktext = tickvals.map((place) => label(setting(choices[place]), 16));
   return axis(key, { tickvals, ticktext, range: [-0.6, choices.length - 0.4], showgrid: false });

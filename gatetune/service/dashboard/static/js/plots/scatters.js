@@ -74,13 +74,10 @@ export function historyPanel({ feed, filter, open }) {
     const shown = scales.thinned(ranked, MOST_POINTS);
     const best = staircase("best so far", feed, ranked, x);
     const traces = [...marks(study, shown, x), best];
-    const [baseline, top, bottom] = [
-      study.baseline?.validation,
-      ranked[0].value,
-      ranked.at(-1).value,
-    ];
+    const baseline = study.baseline?.validation;
+    const [top, bottom] = scales.usefulSpan(ranked.map((trial) => trial.value));
     // A baseline far below every trial would only flatten them.
-    if (baseline != null && (baseline - bottom) / (bottom - top) < 0.5) {
+    if (baseline != null && Math.abs(baseline - top) <= 1.5 * Math.abs(bottom - top)) {
       const [line, y] = [{ color: GREY, dash: "dash", width: 1.5 }, [baseline, baseline]];
       traces.push({
         name: "baseline",

@@ -59,11 +59,10 @@ function finalAnswer(study) {
   const { result, objective } = study;
   const show = (value) => score(study, value);
   const hasTest = result.test !== null;
-  const verdict = result.beats_baseline
-    ? ", which beats the baseline"
-    : ", which does not beat the baseline";
+  const beats = result.beats_baseline ? "beats" : "does not beat";
+  const verdict = result.beats_baseline === null ? "" : `, which ${beats} the baseline`;
   const sentence = hasTest
-    ? `with a test ${objective} of ${show(result.test)}${result.beats_baseline === null ? "" : verdict}`
+    ? `with a test ${objective} of ${show(result.test)}${verdict}`
     : `with ${objective} ${show(result.validation)}`;
   const notes = [...result.notes];
   if (result.test_evaluations > 1) {
@@ -99,11 +98,9 @@ function finalAnswer(study) {
 function answerSoFar(study) {
   const { best, baseline, objective } = study;
   const measure = study.task === "external" ? objective : `validation ${objective}`;
+  const leads = hasEnded(study) ? "led" : "leads so far";
   return [
-    h(
-      "h2",
-      `Trial ${best.number} ${hasEnded(study) ? "led" : "leads so far"}, with ${measure} ${score(study, best.value)}.`,
-    ),
+    h("h2", `Trial ${best.number} ${leads}, with ${measure} ${score(study, best.value)}.`),
     h(
       "div.figures",
       figure(

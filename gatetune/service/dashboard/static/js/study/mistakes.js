@@ -23,7 +23,7 @@ export function mistakesPanel(feed, onExample) {
     if (model === shown) return;
     const found = await api.get(`${feed.path}/mistakes`);
     onExample(found.example);
-    const parts = h("div.grid");
+    const parts = h(found.confusion?.labels.length > 12 ? "div.stack" : "div.grid");
     panel.body.replaceChildren(parts);
     const part = (title, ...content) => parts.appendChild(h("div", h("h4", title), content));
     const unit = { language_model: "passage", forecast: "window" }[task] ?? "example";
@@ -53,7 +53,10 @@ export function token(text) {
 
 function matrix({ labels, counts, others }) {
   const names = [...labels.map(token), ...(others ? [plural(others, "other")] : [])];
-  const heading = (name, scope) => h("th", { scope, title: name }, h("span", name));
+  const heading = (name, scope) => {
+    const isUpright = scope === "col" && names.length > 4 && name.length > 4;
+    return h("th", { scope, title: name }, h(isUpright ? "span.upright" : "span", name));
+  };
   const row = (cells, truth) => {
     const total = cells.reduce((a, b) => a + b);
     const isLumped = truth === labels.length;
@@ -76,10 +79,9 @@ function matrix({ labels, counts, others }) {
     names.map((name) => heading(name, "col")),
     h("td.recall", "right"),
   );
-  const isUpright = names.some((name) => name.length > 4) && names.length > 4;
   return scrolling(
     "Confusion matrix",
-    h(`table.matrix${isUpright ? ".upright" : ""}`, h("thead", head), h("tbody", counts.map(row))),
+    h("table.matrix", h("thead", head), h("tbody", counts.map(row))),
   );
 }
 

@@ -13,7 +13,7 @@ import { Filter } from "./filter.js";
 import { mistakesPanel } from "./mistakes.js";
 import { Panel } from "./panel.js";
 import { predictionCard } from "./prediction.js";
-import { progressBar, progressText, timeLeft, titleOf } from "./progress.js";
+import { hasEnded, progressBar, progressText, timeLeft, titleOf } from "./progress.js";
 import { steering } from "./steering.js";
 import { showTrial, trialTable } from "./trials.js";
 
@@ -69,7 +69,7 @@ function heading(feed, user) {
     fill(title, h("h1", titleOf(study), " ", badge(study.state)), h("small", about.join(" · ")));
     fill(
       status,
-      progressBar(study),
+      !hasEnded(study) && progressBar(study),
       h("small", progressText(study), left && ` · about ${left} left`),
       advice(study),
     );

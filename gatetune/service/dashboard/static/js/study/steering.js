@@ -2,7 +2,7 @@
 
 import * as api from "../api.js";
 import { dialog, fill, h } from "../dom.js";
-import { duration, plural } from "../format.js";
+import { plural } from "../format.js";
 import { attempt, errorLine, field, form, numberIn, numberInput } from "../forms.js";
 import { hasEnded, trialCount } from "./progress.js";
 
@@ -91,7 +91,7 @@ function extend(feed) {
         "budget.seconds",
         "Seconds in all",
         seconds,
-        `${duration(study.progress.seconds)} so far`,
+        `${plural(Math.ceil(study.progress.seconds), "second")} so far`,
       ),
       h("button.primary", "Set the budget"),
     ),

@@ -134,10 +134,10 @@ export function showTrial(feed, number) {
     const trial = await api.get(`${feed.path}/trials/${number}`);
     const size =
       trial.parameter_count === null ? "" : ` · ${plural(trial.parameter_count, "parameter")}`;
-    const scored = `${feed.study.objective} ${score(feed.study, trial.value)} · ${duration(trial.seconds)}${size}`;
+    const scored = `${feed.study.objective} ${score(feed.study, trial.value)}`;
     fill(
       content,
-      h("p", badge(trial.state), " ", h("b", scored)),
+      h("p", badge(trial.state), " ", h("b", scored), ` · ${duration(trial.seconds)}${size}`),
       h("p.verbatim", whyItEnded(trial)),
       facts(Object.entries(trial.params).map(([key, value]) => [key, setting(value)])),
     );

@@ -1,0 +1,47 @@
+"""What a person does on the dashboard, found by role and name as a screen reader would."""
+
+from playwright.sync_api import expect
+
+PATIENCE_MS = 180_000  # only a failing test waits this long
+
+
+def sign_in(page, user, study=None, token=None):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    link = user.http.post("/v1/sign-in-links", headers=headers).raise_for_status().json()["url"]
+    page.goto(link + (f"&study={study}" if study else ""), wait_until="commit")
+    expect(button(page, "Sign out")).to_be_visible()
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def region(page, name):
+    """A card, scrolled into view so that it draws."""
+    found = page.locator(f"section[aria-label='{name}']")
+    found.scroll_into_view_if_needed()
+    return found
+
+
+def error_beside(page, label):
+    field = page.locator(".field").filter(has=page.get_by_label(label, exact=True))
+    return field.get_by_role("alert")
+
+
+def column(card, place):
+    return card.locator(f"tbody td:nth-child({place})")
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        button(page, name).click()
+    return download.value.path().read_bytes()
+
+
+def assert_no_markup(page):
+    """Plotly would make links, and styled parts of a text, of the tags that it knows."""
+    assert page.locator("main :is(img, script, iframe, u, svg a, tspan[style])").count() == 0
+
+
+def assert_fits(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -1,0 +1,141 @@
+"""From an upload to a downloaded model, with a real worker and markup wherever text can go."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+import gatetune
+from tests.browser.pages import (
+    assert_no_markup,
+    button,
+    column,
+    downloaded,
+    error_beside,
+    region,
+    sign_in,
+)
+from tests.service.scripted import TOKEN, sentences
+
+pytestmark = pytest.mark.browser
+
+NAME = "<img src=x onerror=alert(1)> & co"
+WARM, COLD = "<u>warm</u>", "=<script>alert(1)</script>"
+DROP = """([name, text]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], name));
+  const drop = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
+  document.querySelector(".dropzone").dispatchEvent(drop);
+}"""
+
+
+@pytest.fixture
+def start_worker(user, tmp_path):
+    command = [sys.executable, "-m", "gatetune", "worker", "--slots", "1", "--device", "cpu"]
+    settings = {"SERVER": user.url, "TOKEN": TOKEN, "HOME": str(tmp_path / "worker")}
+    environment = os.environ | {f"GATETUNE_{key}": value for key, value in settings.items()}
+    started = []
+    yield lambda: started.append(subprocess.Popen(command, env=environment))
+    for worker in started:
+        worker.terminate()
+        worker.wait()
+
+
+def test_from_an_upload_to_a_downloaded_model(page, user, start_worker):
+    page.refusals = {422}
+    sign_in(page, user)
+    page.get_by_role("link", name="Start from a file").click()
+    text = sentences(200).decode().replace("warm", WARM).replace("cold", COLD)
+    expect(page.get_by_text("Drop a file here")).to_be_visible()
+    page.evaluate(DROP, ["<u>weather.csv", text.replace("label", "<u>label", 1)])
+    expect(page.get_by_text("<u>weather.csv has 200 rows and 2 columns")).to_be_visible()
+    expect(column(page, 2).first).to_have_text(WARM)
+    expect(page.get_by_label("Task")).to_have_value("classify")
+    expect(page.get_by_role("radio", name="<u>label")).to_be_checked()
+
+    page.get_by_label("Name", exact=True).fill(NAME)
+    page.get_by_label("Epochs").fill("8")
+    page.get_by_label("Trials").fill("<u>three")
+    button(page, "Start the study").click()
+    expect(error_beside(page, "Trials")).to_contain_text("<u>three")
+    expect(page.get_by_label("Trials")).to_be_focused()
+    page.get_by_label("Trials").fill("3")
+    page.get_by_text("More options").click()
+    more = page.get_by_label("More keys, as YAML")
+    more.fill("space: {hiden_size: [8, 16]}")
+    button(page, "Start the study").click()
+    expect(error_beside(page, "More keys, as YAML")).to_contain_text("hidden_size")
+    expect(error_beside(page, "Trials")).to_be_hidden()
+    assert_no_markup(page)
+    more.fill("space: {hidden_size: [8, 16, 24], learning_rate: 0.03}\nconfirm: {top: 2, seeds: 2}")
+    button(page, "Start the study").click()
+
+    expect(page.get_by_role("heading", level=1)).to_contain_text(NAME)
+    expect(page.get_by_text("Waiting for a worker.")).to_be_visible()
+    start_worker()
+    answer = page.get_by_role("region", name="Answer")
+    expect(answer).to_contain_text("won, with a test accuracy of 100.0%, which beats the baseline")
+    expect(answer).to_contain_text("95% interval")
+    expect(answer).to_contain_text("50.0%majority class")
+    [study] = user.get("/v1/studies")["items"]
+
+    model = gatetune.load(downloaded(page, "Download the model"))
+    assert [each["label"] for each in model.predict(["sun w1", "w2 snow"])] == [WARM, COLD]
+    assert json.loads(downloaded(page, "Download its configuration")) == study["result"]["params"]
+    rows = csv.DictReader(io.StringIO(downloaded(page, "Export CSV").decode()))
+    assert sorted(row["hidden_size"] for row in rows) == ["16", "24", "8"]
+
+    matrix = region(page, "What it gets wrong").get_by_role("region", name="Confusion matrix")
+    expect(matrix.get_by_role("row", name=f"{WARM} 10").last).to_contain_text("100.0%")
+    box = region(page, "Try a prediction")
+    box.get_by_label("Input").fill("w3 snow w4")
+    button(box, "Predict").click()
+    expect(box.get_by_role("heading", level=4)).to_have_text(COLD)
+    box.get_by_label("Input").fill(" ")
+    button(box, "Predict").click()
+    expect(error_beside(page, "Input")).to_contain_text("is an empty text")
+    file = {"name": "new.txt", "mimeType": "text/plain", "buffer": b"sun w1\nsnow w2\n"}
+    box.get_by_label("Or a file").set_input_files(file)
+    expect(box.get_by_role("heading", level=4)).to_have_text([WARM, COLD])
+    assert_no_markup(page)
+
+    page.get_by_role("link", name="Workers").click()
+    expect(column(page, 2)).to_have_text(["cpu"])
+    page.get_by_role("link", name="Studies").click()
+    expect(page.get_by_role("row", name=NAME)).to_contain_text("100.0%test accuracy")
+    assert_no_markup(page)
+
+
+def test_a_file_that_is_read_wrongly_can_be_read_another_way(page, user):
+    page.refusals = {422}
+    sign_in(page, user)
+    page.get_by_role("link", name="New study").click()
+
+    def choose(content):
+        file = {"name": "sales.csv", "mimeType": "text/csv", "buffer": content}
+        page.get_by_label("Drop a file here").set_input_files(file)
+
+    choose(b"")
+    expect(error_beside(page, "Drop a file here, or choose one")).to_contain_text("is empty")
+    days = (f"2024-{1 + n // 28:02}-{1 + n % 28:02};{n % 7}.5\n" for n in range(200))
+    choose(f"day;größe\n{''.join(days)}".encode("cp850"))
+    page.get_by_text("Read it another way").click()
+    for encoding in ("morse", "cp850"):
+        page.get_by_label("Encoding").fill(encoding)
+        page.keyboard.press("Tab")
+        expect(error_beside(page, "Encoding")).to_be_visible(visible=encoding == "morse")
+    expect(page.get_by_role("group", name="Target").get_by_label("größe")).to_be_checked()
+    expect(page.get_by_label("Task")).to_have_value("forecast")
+    page.get_by_label("Horizon").fill("5000")
+    button(page, "Start the study").click()
+    expect(error_beside(page, "Horizon")).to_contain_text("horizon of 5,000")
+    page.get_by_label("Horizon").fill("3")
+    button(page, "Start the study").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("sales queued")
+    data = user.get("/v1/studies")["items"][0]["definition"]["data"]
+    assert (data["encoding"], data["target"], data["horizon"]) == ("cp850", ["größe"], 3)

@@ -1,0 +1,57 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.pages import button, error_beside, sign_in
+from tests.service.scripted import TOKEN
+
+pytestmark = pytest.mark.browser
+
+
+def test_a_token_signs_in_and_no_script_can_read_it_afterwards(page, user):
+    page.refusals = {401}
+    page.goto("/#/workers")
+    expect(page.get_by_label("Token")).to_be_focused()
+    page.keyboard.insert_text("wrong")
+    page.keyboard.press("Enter")
+    expect(error_beside(page, "Token")).to_be_visible()
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No worker is connected")).to_be_visible()
+    assert page.evaluate("document.cookie") == ""
+    assert TOKEN not in page.evaluate("JSON.stringify(localStorage)") + "".join(page.requested)
+
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.goto("/#sign-in=used-up")
+    expect(page.get_by_text("That link did not sign you in.")).to_be_visible()
+    assert "used-up" not in page.url
+
+
+def test_a_viewer_has_no_controls_and_is_signed_out_when_revoked(page, user):
+    page.refusals = {401, 404}
+    study = user.submit()
+    token = user.http.post("/v1/tokens", json={"name": "ci", "role": "viewer"}).json()["token"]
+    sign_in(page, user, "0" * 12, token)
+    expect(page.get_by_text("There is no study")).to_be_visible()
+    page.get_by_role("link", name="Go to the studies").click()
+    expect(page.get_by_role("link", name=f"Study {study}")).to_be_visible()
+    expect(page.get_by_role("link", name="New study")).to_have_count(0)
+    page.get_by_role("link", name=f"Study {study}").click()
+    expect(page.locator("h1 .badge")).to_have_text("queued")
+    expect(button(page, "Pause")).to_have_count(0)
+
+    user.http.delete("/v1/tokens/ci").raise_for_status()
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_page_catches_up_after_the_server_was_out_of_reach(page, user):
+    study = user.submit()
+    sign_in(page, user, study)
+    expect(page.locator(".filter")).to_contain_text("0 trials")
+    page.context.set_offline(True)
+    expect(page.get_by_text("Trying again")).to_be_visible()
+    user.worker().drain()
+    page.context.set_offline(False)
+    expect(page.locator("h1 .badge")).to_have_text("completed")
+    expect(page.locator(".filter")).to_contain_text("2 trials")
+    expect(page.get_by_text("Trying again")).to_be_hidden()
