@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, repeat
 from typing import Any, NamedTuple, NoReturn
+from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -159,7 +160,8 @@ class Launcher:
                 raise
 
     def _follow_nodes(self, address: Address) -> None:
-        nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
+        known = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = {node["NodeID"]: node for node in known if node["Alive"]}
         for node_id in self._posts.keys() - nodes.keys():
             if post := self._posts.pop(node_id):
                 post.close()
@@ -200,6 +202,10 @@ def _connected(ray_address: str) -> Iterator[None]:
     """The actors end with this connection, however the launcher does."""
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
+        if ray_address != "auto" and "://" not in ray_address:
+            # Ray would try for many minutes, and deaf to Ctrl-C.
+            head = urlsplit(f"//{ray_address}")
+            socket.create_connection((head.hostname, head.port or 0), timeout=10).close()
         ray.init(ray_address, configure_logging=False, log_to_driver=False)
     except (OSError, ValueError, RayError) as error:
         raise GatetuneError(f"No Ray cluster can be joined at {ray_address}: {error}") from error

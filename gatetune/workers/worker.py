@@ -62,6 +62,7 @@ class Worker:
         self._stall_seconds, self._draining = stall_seconds, draining
         self._id = secrets.token_hex(8)
         self._sequence = 0
+        self._known_to_server = False
         self._holdings: dict[LeaseKey, Holding] = {}
         self._tasks: dict[LeaseKey, asyncio.Task[None]] = {}
         self._news = asyncio.Event()
@@ -74,6 +75,14 @@ class Worker:
         """The process starts at once, while the server may still be on its way."""
         self._task = asyncio.current_task()
         self._draining.add_done_callback(lambda _: self._drain())
+        try:
+            await self._keep_slot_at_work(assignment)
+        except asyncio.CancelledError:
+            if self._known_to_server:  # it was between two processes
+                await self._leave()
+            raise
+
+    async def _keep_slot_at_work(self, assignment: Awaitable[Assignment]) -> None:
         # A device that has never worked gets no second chance.
         pauses: Iterator[int] = iter(())
         while True:
@@ -121,6 +130,7 @@ class Worker:
 
     async def _exchange(self) -> None:
         self._news.clear()
+        self._known_to_server = True
         reports = self._reports()
         held = [self._holdings[report.key].lease for report in reports if not report.outcome]
         want, ahead = self._appetite(held)
@@ -233,6 +243,7 @@ class Worker:
 
     async def _leave(self) -> None:
         """Have the slots report what they have, and tell the server, as far as time allows."""
+        self._known_to_server = False
         for holding in self._holdings.values():
             holding.recall(seconds=0)
         if self._tasks:

@@ -105,8 +105,15 @@ def main(machine):
 
     refused = machine.start(*on_ray, GATETUNE_TOKEN="wrong")
     assert "token" in machine.finish(refused, status=1)[1].splitlines()[-1]
+    astray = machine.start("worker", "--ray", "127.0.0.1:9")
+    assert "No Ray cluster can be joined at 127.0.0.1:9" in machine.finish(astray, status=1)[1]
 
     written = [path for path in (*files.rglob("*"), launcher.log) if path.is_file()]
+    tables = cluster.global_state._connect_and_get_accessor()  # what Ray's dashboard lists
+    listed = b"".join(
+        [*tables.get_actor_table(None, None), *tables.get_task_events(), *tables.get_job_table()]
+    )
+    assert b"NodeWorker.start" in listed and token.encode() not in listed
     assert any(b"NodeWorker" in path.read_bytes() for path in written)
     assert [path for path in written if token.encode() in path.read_bytes()] == []
 

@@ -120,6 +120,7 @@ def test_the_watchdog_spares_a_slow_start_and_a_slow_epoch_but_not_a_stuck_trial
         until(lambda: "a trial made no progress for 2 s. Restarting." in caplog.text)
         assert client.trial(stuck, 0).state == "waiting"
     client.cancel(stuck)
+    assert list(client.workers()) == []
 
 
 def test_promotions_go_on_from_kept_states_which_end_with_the_study(
