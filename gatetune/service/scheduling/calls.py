@@ -105,7 +105,7 @@ def _take_reports(visit: Visit, timing: Timing) -> None:
         timing.tick(study, tx.now)
         for run in (run for run in found if run.study_id == study.id):
             if report := news.get(LeaseKey(run.id, run.attempt)):
-                reports.apply(tx, visit.store.blobs, study, run, report)
+                reports.apply(tx, study, run, report)
             if call.leaving and run.job and run.worker_id:
                 runs.queue(tx, study, run, run.job)
         phases.advance(tx, study)

@@ -2,7 +2,6 @@
 
 from sqlalchemy import func, insert, select
 
-from gatetune.service.blobs import Blobs
 from gatetune.service.database import Transaction
 from gatetune.service.news import WORK
 from gatetune.service.scheduling import leaders, runs
@@ -12,19 +11,19 @@ from gatetune.spec.wire import Epoch, Report
 NEW_POINTS = insert(CurvePoint)
 
 
-def apply(tx: Transaction, blobs: Blobs, study: Study, run: Run, report: Report) -> None:
+def apply(tx: Transaction, study: Study, run: Run, report: Report) -> None:
     was_leader = run.weights is not None or run.trial == study.best_trial
     if run.job == "test":
         run.test = report.test.model_dump() if report.test else None
-        if report.test and (weights := _uploaded(blobs, run, report.weights)):
+        if report.test and (weights := _uploaded(run, report.weights)):
             _replace_weights(tx, run, weights)
     elif report.epochs and report.epochs[0].epoch > run.epochs + 1:
         report = report.model_copy(update={"outcome": "crashed", "reason": "it skipped epochs."})
     elif not report.epochs or report.epochs[-1].epoch >= run.epochs:
         _record_curve(tx, run, report.epochs)
         runs.touch(study, run)
-        _record_best(tx, study, run, report.best, _uploaded(blobs, run, report.weights))
-        if checkpoint := _uploaded(blobs, run, report.checkpoint):
+        _record_best(tx, study, run, report.best, _uploaded(run, report.weights))
+        if checkpoint := _uploaded(run, report.checkpoint):
             tx.discard(run.checkpoint if run.checkpoint != checkpoint else None)
             run.checkpoint = checkpoint
     if report.outcome:
@@ -33,12 +32,11 @@ def apply(tx: Transaction, blobs: Blobs, study: Study, run: Run, report: Report)
         leaders.refresh(tx, study)
 
 
-def _uploaded(blobs: Blobs, run: Run, name: str | None) -> str | None:
-    """The name, if it is that of a blob which this very lease has stored."""
+def _uploaded(run: Run, name: str | None) -> str | None:
+    """The name, if it is one that this very lease may store. A missing blob is made again."""
     prefix = f"studies/{run.study_id}/{run.id}-{run.attempt}-"
-    if name and name.startswith(prefix) and "/" not in name.removeprefix(prefix):
-        return name if blobs.exists(name) else None
-    return None
+    is_its_own = name and name.startswith(prefix) and "/" not in name.removeprefix(prefix)
+    return name if is_its_own else None
 
 
 def _record_curve(tx: Transaction, run: Run, epochs: list[Epoch]) -> None:
