@@ -5,6 +5,7 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -41,7 +42,7 @@ class Settings(BaseSettings):
     @property
     def database(self) -> str:
         """The URL of the database: the one given, else that of an SQLite file in the home."""
-        return self.database_url or f"sqlite:///{self.home / DATABASE_FILE}"
+        return self.database_url or f"sqlite:///{quote(str(self.home / DATABASE_FILE))}"
 
     @property
     def blobs(self) -> str:

@@ -1,12 +1,13 @@
 """The connection to the database, and its transactions."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 
-from sqlalchemy import Engine, exc, make_url
+from sqlalchemy import URL, Engine, exc, make_url
 from sqlalchemy.orm import Session
 
 from gatetune import migrations
@@ -17,6 +18,8 @@ _UNIX_TIME = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "SELECT extract(epoch from clock_timestamp())",
 }
+# A password ends at its first @, and the rest would be looked up and quoted as the host's name.
+_AT_IN_PASSWORD = re.compile(r"[^:]*://[^:/]*:[^@]*@.*@")
 
 
 class UnavailableError(GatetuneError):
@@ -99,7 +102,7 @@ class Database:
 
 def _engines(text: str) -> tuple[Engine, Engine]:
     """One to read with and one to write with, on one pool of connections."""
-    url = make_url(text)
+    url = _parsed(text)
     if url.get_backend_name() == "sqlite":
         return sqlite.engines(url)
     if url.get_backend_name() not in ("postgresql", "postgres"):
@@ -107,3 +110,13 @@ def _engines(text: str) -> tuple[Engine, Engine]:
     from gatetune.service import postgresql  # psycopg is slow to import
 
     return postgresql.engines(url)
+
+
+def _parsed(text: str) -> URL:
+    if not _AT_IN_PASSWORD.match(text):
+        with suppress(exc.ArgumentError, ValueError):  # which may quote the password
+            return make_url(text)
+    raise GatetuneError(
+        "GATETUNE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/NAME or "
+        "sqlite:////srv/gatetune.db. In a password, write @ as %40 and % as %25."
+    )

@@ -11,6 +11,7 @@ from gatetune.errors import GatetuneError
 from gatetune.service.database import Database
 from gatetune.service.store import Store
 from gatetune.service.tables import Base
+from gatetune.settings import Settings
 
 # Forked once the imports are done, so that all of them reach the database together.
 FOUR_STARTS = """
@@ -42,6 +43,12 @@ def test_sqlite_syncs_each_commit(tmp_path):
     engine.dispose()
 
 
+@pytest.mark.parametrize("name", ["why?not", "100%25", "a b@c@d", "größe"])
+def test_the_database_lies_in_its_home_whatever_that_is_named(tmp_path, name):
+    Database(Settings(home=tmp_path / name, database_url=None).database).engine.dispose()
+    assert list(tmp_path.rglob("gatetune.db")) == [tmp_path / name / "gatetune.db"]
+
+
 def test_several_servers_can_start_on_one_new_database(database_url, tmp_path):
     command = [sys.executable, "-c", FOUR_STARTS, database_url, tmp_path]
     told = subprocess.check_output(command, text=True)
@@ -60,8 +67,11 @@ def test_a_newer_schema_is_refused(database_url, tmp_path):
     ("url", "message"),
     [
         ("postgres://ci:hunter2@127.0.0.1:1/gatetune", "Connection refused"),
-        ("postgresql://ci:hunter2@127.0.0.1:port/gatetune", "cannot be opened"),
-        ("ci:hunter2@127.0.0.1", "cannot be opened"),
+        ("postgresql://ci:hunter2@127.0.0.1:port/gatetune", "must look like"),
+        ("postgresql://ci:hunter2/gatetune", "must look like"),
+        ("postgresql://ci:a@127.0.0.1:hunter2@127.0.0.1/gatetune", "write @ as %40"),
+        ("postgresql://ci:a@127.0.0.1:1/hunter2@127.0.0.1/gatetune", "write @ as %40"),
+        ("ci:hunter2@127.0.0.1", "must look like"),
         ("mysql://ci:hunter2@127.0.0.1/gatetune", "must start with sqlite:// or postgresql://"),
         ("sqlite://", "needs a file"),
     ],
