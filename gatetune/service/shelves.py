@@ -1,6 +1,7 @@
 """Where blobs lie: in a folder, or in an S3 bucket. A shelf knows nothing of their content."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -12,6 +13,7 @@ from gatetune.service.database import UnavailableError
 
 CHUNK_BYTES = 1 << 20
 
+_BUCKET_URL = re.compile(r"s3://[\w.-]+/")
 _NO_SUCH_FILE = ("NoSuchKey", "404")
 
 
@@ -35,9 +37,9 @@ class Shelf(Protocol):
 
 
 def open_shelf(location: str) -> Shelf:
-    if location.startswith("s3://"):
+    if _BUCKET_URL.match(location):
         return Bucket(location)
-    if "://" in location:
+    if "://" in location:  # which is not quoted, since it may hold a secret
         raise GatetuneError("The place for blobs must be a folder, or a URL like s3://bucket/path.")
     return Folder(Path(location).expanduser().absolute())
 
@@ -89,6 +91,7 @@ class Bucket:
         try:
             import boto3
             from botocore.config import Config
+            from botocore.exceptions import BotoCoreError
         except ImportError as error:
             raise GatetuneError("S3 needs `pip install 'gatetune[s3]'`.") from error
         self._bucket, _, path = url.removeprefix("s3://").partition("/")
@@ -100,7 +103,10 @@ class Bucket:
             retries={"mode": "standard", "total_max_attempts": 2},
             max_pool_connections=40,
         )
-        self._s3 = boto3.Session().client("s3", config=config)
+        try:
+            self._s3 = boto3.Session().client("s3", config=config)
+        except (BotoCoreError, ValueError) as error:
+            raise GatetuneError(f"AWS's variables or files are at fault: {error}") from error
 
     def drafts(self) -> None:
         return None
@@ -123,7 +129,7 @@ class Bucket:
 
     def delete(self, name: str) -> None:
         for each in [name, *(inner for inner, _ in self.listing(f"{name}/"))]:
-            with _s3_errors():
+            with suppress(FileNotFoundError), _s3_errors():
                 self._s3.delete_object(Bucket=self._bucket, Key=self._prefix + each)
 
     def listing(self, folder: str = "") -> Iterator[tuple[str, float]]:

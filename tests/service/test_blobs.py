@@ -67,8 +67,21 @@ def test_a_bucket_out_of_reach_is_not_taken_for_an_empty_one(s3, monkeypatch):
 
 @pytest.mark.parametrize(
     ("location", "message"),
-    [("s3://no-such-bucket/a", "NoSuchBucket"), ("ftp://127.0.0.1/a", "a folder, or a URL like")],
+    [
+        ("s3://no-such-bucket/a", "NoSuchBucket"),
+        ("ftp://127.0.0.1/a", "a folder, or a URL like"),
+        ("s3://key:hunter2@models/a", "a folder, or a URL like"),
+    ],
 )
 def test_a_wrong_place_for_blobs_is_refused_at_the_start(s3, tmp_path, location, message):
-    with pytest.raises(GatetuneError, match=message):
+    with pytest.raises(GatetuneError, match=message) as refusal:
         Store.open(f"sqlite:///{tmp_path}/a.db", location)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("variable", ["AWS_PROFILE", "AWS_ENDPOINT_URL_S3"])
+def test_a_wrong_setting_of_aws_is_named(s3, monkeypatch, variable):
+    location = s3.fresh()
+    monkeypatch.setenv(variable, "a mistake")
+    with pytest.raises(GatetuneError, match="a mistake"):
+        Blobs(location)
