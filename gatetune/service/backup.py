@@ -75,6 +75,7 @@ def _copy(source: Store, target: Store) -> Copied:
             named = named_blobs(tx)
             copied |= {n for n in named - copied if _copy_blob(source.blobs, target.blobs, n)}
             lost, lost_before, passes = named - copied, lost, passes + 1
+            source.require_blobs()
             if lost <= lost_before or passes == _MOST_PASSES:
                 _copy_rows(tx, target, unnamed=copied - named)
                 studies = tx.scalars(select(func.count()).select_from(Study)).one()

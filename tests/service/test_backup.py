@@ -82,6 +82,15 @@ def test_a_backup_that_was_cut_short_is_not_restored(user, database_url, tmp_pat
 
 
 @only_sqlite
+def test_a_backup_fails_if_the_whole_folder_goes_away(serving, tmp_path):
+    with serving(tmp_path) as user:
+        user.submit()
+        Path(user.store.blobs.location).rename(tmp_path / "unmounted")
+        with pytest.raises(GatetuneError, match="blobs is not available"):
+            backup.back_up(user.store, tmp_path / "backup")
+
+
+@only_sqlite
 def test_the_commands_name_what_is_lost_and_overwrite_nothing(serving, tmp_path):
     def gatetune(*arguments, home):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GATETUNE_")}
