@@ -77,6 +77,8 @@ async def handle(request: Request, error: Exception) -> Response:
             return problem(400, "The body is nested too deeply.")
         case HTTPException(__cause__=ValueError()):
             return problem(400, "The body is not UTF-8, or holds a number with too many digits.")
+        case HTTPException(__cause__=OSError() as cause):  # FastAPI blames any on the body
+            return await handle(request, cause)
         case HTTPException():
             return problem(error.status_code, error.detail, headers=error.headers)
         case ClientDisconnect():

@@ -65,6 +65,7 @@ def _deleting_if_damaged(store: Store, name: str) -> Iterator[bytes]:
         yield from store.blobs.chunks(name, sealed=True)
     except LostBlobError as error:
         store.require_blobs()
-        if error.damaged:
+        # The reading may have been at fault, or another server may have mended the blob since.
+        if error.damaged and not store.blobs.is_whole(name):
             logger.error("%s It is deleted, and will be made again.", error)
             store.blobs.delete(name)

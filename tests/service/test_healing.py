@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gatetune.local import Address
-from gatetune.service import shelves
+from gatetune.service import shelves, transfers
 from gatetune.service.store import STAMP
 from gatetune.spec.seals import SEAL_HEADER
 from gatetune.spec.wire import BLOB_PATH
@@ -59,6 +59,19 @@ def test_a_large_blob_that_is_damaged_comes_without_its_end_and_then_whole(user,
     damage(user, name)
     assert 0 < len(user.http.get(BLOB_PATH + name).content) < len(before) - 32
     assert user.http.get(BLOB_PATH + name).content == before
+
+
+@only_sqlite
+def test_a_blob_that_is_mended_during_a_download_is_not_deleted(user, monkeypatch):
+    monkeypatch.setattr(shelves, "CHUNK_BYTES", 100)
+    user.submit()
+    name = user.worker().lease().data
+    damage(user, name)
+    slow = transfers.download(user.store, name)
+    for _ in range(2):
+        user.http.get(BLOB_PATH + name)
+    list(slow)
+    assert user.store.blobs.is_whole(name)
 
 
 def test_without_its_files_a_study_fails_with_the_cause_and_an_upload_mends_the_next(user):
@@ -151,6 +164,14 @@ def test_a_full_disk_holds_the_studys_clock_and_fails_no_trial(tmp_path, databas
         disk.free()
         worker.drain([worker.work(lease)])
         assert [trial["state"] for trial in user.trials(study)] == ["complete"] * 2
+
+
+@only_sqlite
+def test_an_upload_that_fills_the_temporary_folder_is_told_so(user, tmp_path, monkeypatch):
+    with Disk(tmp_path / "disk", 1) as disk:
+        monkeypatch.setattr("tempfile.tempdir", str(disk.path))
+        upload = user.http.post("/v1/datasets", files={"file": ("a.csv", bytes(3 << 20))})
+    assert upload.status_code == 507
 
 
 def test_a_real_worker_brings_back_the_very_same_model(tmp_path):
