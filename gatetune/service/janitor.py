@@ -28,10 +28,10 @@ async def expire_leases(store: Store, timing: Timing) -> None:
     stall or an outage, each of them gets a whole lease period to do so."""
     awake_since, worked = time.monotonic(), True
     while True:
-        before = time.monotonic()
+        before = time.time()  # the monotonic clock stands still while the machine sleeps
         worked = await _try(partial(expire, store, timing, awake_since), quietly=not worked)
         await asyncio.sleep(timing.heartbeat)
-        if time.monotonic() - before > timing.lease / 2:
+        if time.time() - before > timing.lease / 2:
             awake_since = time.monotonic()
 
 

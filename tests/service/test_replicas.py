@@ -1,10 +1,12 @@
 """Several servers on one database, many callers at once, and a database that goes away."""
 
 import asyncio
+import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import event, text
@@ -187,6 +189,26 @@ def test_no_lease_expires_until_a_whole_period_after_an_outage(user):
         database.failed_at = failed_at
         janitor.expire(user.store, timing, awake_since)
         assert bool(worker.call([report(lease)]).terms) == kept
+
+
+def test_a_machine_that_slept_counts_as_one_that_has_just_started(monkeypatch):
+    """Its monotonic clock has missed the hours by which the database's has gone on."""
+    timing, starts = SimpleNamespace(lease=1000, heartbeat=0), []
+    clocks = SimpleNamespace(monotonic=time.monotonic, time=itertools.count(0, 3600).__next__)
+
+    def expire(_, its_timing, awake_since):
+        if its_timing is timing:  # the servers of other tests come here too
+            starts.append(awake_since)
+
+    async def two_rounds():
+        chore = asyncio.create_task(janitor.expire_leases(None, timing))
+        await asyncio.to_thread(until, lambda: len(starts) > 1)
+        chore.cancel()
+
+    monkeypatch.setattr(janitor, "time", clocks)
+    monkeypatch.setattr(janitor, "expire", expire)
+    asyncio.run(two_rounds())
+    assert starts[0] < starts[1]
 
 
 def test_a_nul_in_any_name_is_no_server_error(user):
