@@ -14,8 +14,8 @@ from sqlalchemy import URL, Connection, Table, func, insert, select
 from gatetune.errors import GatetuneError
 from gatetune.service.blobs import Blobs, LostBlobError
 from gatetune.service.database import Transaction
-from gatetune.service.janitor import named_blobs
 from gatetune.service.store import Store
+from gatetune.service.sweeping import named_blobs
 from gatetune.service.tables import Base, Installation, Study
 from gatetune.settings import BLOBS_FOLDER, DATABASE_FILE
 

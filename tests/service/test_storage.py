@@ -7,10 +7,10 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gatetune.service import janitor
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.store import STAMP, Store
+from gatetune.service.sweeping import sweep
 from tests.servers.databases import only_sqlite
 from tests.service.scripted import report, sentences
 
@@ -78,15 +78,15 @@ def test_the_sweep_deletes_only_what_is_old_and_unnamed(user):
     worker = user.worker()
     lease = worker.lease()
     worker.call([worker.work(lease, stop_after=1)])
-    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    sweep(user.store, grace=timedelta(seconds=-5))
     named = user.blobs("**/*")
     worker.put(lease, "checkpoint", 1)
     refused = user.definition(space={"hidden_size": 10**6}, objective="f1")
     assert user.http.post("/v1/studies", json=refused).status_code == 422
 
-    janitor.sweep(user.store)
+    sweep(user.store)
     assert len(user.blobs("**/*")) == len(named) + 2
-    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    sweep(user.store, grace=timedelta(seconds=-5))
     assert user.blobs("**/*") == named and len(named) >= 3
 
 
@@ -94,7 +94,7 @@ def test_another_database_on_the_same_home_sweeps_nothing_of_this_one(user, tmp_
     user.submit()
     other = Store.open(f"sqlite:///{tmp_path}/other.db", user.home / "blobs")
     before = user.blobs("**/*")
-    janitor.sweep(other, grace=timedelta(seconds=-5))
+    sweep(other, grace=timedelta(seconds=-5))
     other.close()
     assert user.blobs("**/*") == before != []
 
@@ -103,13 +103,13 @@ def test_a_restored_database_sweeps_nothing_of_its_future(user, caplog):
     user.submit()
     worker = user.worker()
     name = worker.put(worker.lease(), "checkpoint", 1)
-    janitor.sweep(user.store)
+    sweep(user.store)
     user.sql("UPDATE installation SET swept_at = '2020-01-01 00:00:00'")
-    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    sweep(user.store, grace=timedelta(seconds=-5))
     assert user.store.blobs.exists(name) and "restored copy" in caplog.text
 
     Path(user.store.blobs.location, STAMP).write_text("")
-    janitor.sweep(user.store, grace=timedelta(seconds=-5))
+    sweep(user.store, grace=timedelta(seconds=-5))
     assert not user.store.blobs.exists(name)
 
 
