@@ -12,16 +12,8 @@ import psutil
 from ray.cluster_utils import Cluster
 from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
 
-from tests.end_to_end.machine import (
-    PATIENCE,
-    Machine,
-    descendants,
-    log_of,
-    one_trial,
-    small_study,
-    train_on,
-    until,
-)
+from tests.end_to_end.machine import Machine, descendants, log_of, one_trial, small_study, train_on
+from tests.servers.programs import PATIENCE, until
 
 NODE = {"node_ip_address": "127.0.0.1", "num_cpus": 1, "object_store_memory": 80_000_000}
 

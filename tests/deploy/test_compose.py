@@ -16,9 +16,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from gatetune.client import ApiError, Client
-from tests.end_to_end.machine import PATIENCE, Machine, lacking, small_study, until
+from tests.end_to_end.machine import Machine, lacking, small_study
 from tests.servers.postgres import program
-from tests.servers.programs import free_port
+from tests.servers.programs import PATIENCE, free_port, until
 
 ROOT = Path(__file__).parents[2]
 SECRETS = {

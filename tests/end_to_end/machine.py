@@ -13,20 +13,11 @@ import psutil
 import pytest
 
 from gatetune import Client
+from tests.servers.programs import PATIENCE, until
 
 GATETUNE = str(Path(sys.executable).with_name("gatetune"))
-PATIENCE = 300  # seconds; only a failing test waits this long
 
 SMALL = {"cell": "gru", "hidden_size": 8, "embedding_size": 8, "learning_rate": [0.01, 0.02, 0.03]}
-
-
-def until(condition):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value
 
 
 def descendants(process):

@@ -10,8 +10,9 @@ import httpx2
 import pytest
 
 from gatetune import Client
-from tests.end_to_end.machine import GATETUNE, PATIENCE, Machine, small_study
+from tests.end_to_end.machine import GATETUNE, Machine, small_study
 from tests.home import EXTERNAL, at_home
+from tests.servers.programs import PATIENCE
 
 DOCS = Path(__file__).parents[2] / "docs"
 # These are for workers, browsers and editors.

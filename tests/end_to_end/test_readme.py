@@ -7,7 +7,8 @@ from pathlib import Path
 
 import gatetune
 from gatetune.config import SPLITS
-from tests.end_to_end.machine import GATETUNE, PATIENCE
+from tests.end_to_end.machine import GATETUNE
+from tests.servers.programs import PATIENCE
 
 README = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
 

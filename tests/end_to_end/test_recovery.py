@@ -12,7 +12,6 @@ import pytest
 from gatetune import __version__
 from gatetune.service.scheduling.runs import MAX_CRASHES
 from tests.end_to_end.machine import (
-    PATIENCE,
     Machine,
     descendants,
     inch_on,
@@ -22,10 +21,9 @@ from tests.end_to_end.machine import (
     one_trial,
     small_study,
     train_on,
-    until,
 )
 from tests.servers.disk import Disk
-from tests.servers.programs import MissingProgramError
+from tests.servers.programs import PATIENCE, MissingProgramError, until
 
 WORKER = "worker", "--slots", 1, "--device", "cpu"
 EPOCHS = 200

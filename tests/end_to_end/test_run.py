@@ -8,7 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.end_to_end.machine import SMALL, descendants, is_gone, until
+from tests.end_to_end.machine import SMALL, descendants, is_gone
+from tests.servers.programs import until
 
 ENDLESS = {"trials": 2, "max_epochs": 100_000, "patience": None}
 

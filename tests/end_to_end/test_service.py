@@ -10,8 +10,9 @@ import gatetune
 from gatetune.cli.digits import digits_study
 from gatetune.client import ApiError
 from gatetune.spec import api
-from tests.end_to_end.machine import PATIENCE, SMALL, Machine, small_study, until, write_reviews
+from tests.end_to_end.machine import SMALL, Machine, small_study, write_reviews
 from tests.end_to_end.task_files import task_files
+from tests.servers.programs import PATIENCE, until
 
 
 @pytest.fixture(scope="module")

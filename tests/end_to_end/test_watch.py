@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 
 from gatetune import Client
-from tests.end_to_end.machine import PATIENCE, until
 from tests.home import EXTERNAL, at_home, home_server
+from tests.servers.programs import PATIENCE, until
 
 
 def test_watchers_follow_a_server_that_comes_back_on_another_port(machine):

@@ -16,7 +16,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.end_to_end import machine as machines
-from tests.end_to_end.machine import PATIENCE, Machine, until
+from tests.end_to_end.machine import Machine
+from tests.servers.programs import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]

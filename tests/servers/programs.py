@@ -1,9 +1,9 @@
-"""What the throwaway servers share."""
+"""What tests and benchmarks share to run programs and wait for them."""
 
 import socket
 import time
 
-PATIENCE = 120  # seconds; only a failure waits this long
+PATIENCE = 300  # seconds; only a failure waits this long
 
 
 class MissingProgramError(Exception):
@@ -22,10 +22,10 @@ def free_port():
             return port
 
 
-def until(condition, what="it"):
+def until(condition, what="it", seconds=PATIENCE):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"{what} never happened"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return value

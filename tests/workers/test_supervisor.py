@@ -16,7 +16,8 @@ from gatetune.workers.limits import Limits
 from gatetune.workers.process import DeviceUnusableError
 from gatetune.workers.store import Store
 from gatetune.workers.supervisor import Supervisor
-from tests.end_to_end.machine import PATIENCE, small_study, until, write_reviews
+from tests.end_to_end.machine import small_study, write_reviews
+from tests.servers.programs import PATIENCE, until
 from tests.workers import crowded
 
 
