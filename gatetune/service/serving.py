@@ -96,8 +96,8 @@ class Models:
                 raise ConflictError("An external study has no model: your own code keeps it.")
             if run is None or run.weights is None:
                 raise ConflictError("The study has no model, since no trial of it has a score.")
-            content = self._store.blobs.read(run.weights)
             codec = study.data.codec
+        content = self._store.blobs.read(run.weights)  # too slow, from S3, to hold a transaction
         facts = {
             "study": study.id,
             "name": study.name,

@@ -78,7 +78,7 @@ def test_markup_in_keys_values_and_reasons_stays_text_in_every_plot(page, user):
     legend = region(page, "Learning curves").locator(".legendtext")
     expect(legend).to_have_text([f"{LINK[:23]}…", "%{x} &lt;"])
     parallel = region(page, "Parallel coordinates")
-    expect(parallel.locator(".xtick")).to_have_text([*space, "<b>cost</b>"])
+    expect(parallel.locator(".xtick")).to_have_text(["<b>cost</b>", *space])
     expect(parallel.locator(".textpoint")).to_contain_text(["<a href=", "%{x} &lt;"])
     expect(region(page, "Score against each parameter").locator(".xtitle")).to_have_text([*space])
     expect(region(page, "Importance")).to_contain_text("<u>key")

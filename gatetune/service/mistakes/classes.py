@@ -17,7 +17,7 @@ _TEXT_STEPS = 60
 
 
 def confusion_and_misses(sample: Sample) -> tuple[Confusion, list[Miss]]:
-    codec, guesses, chances = sample.predictor.codec, [], []
+    codec, guesses, chances = sample.codec, [], []
     for _, outputs in sample.predictions():
         guesses.append(outputs.argmax(axis=1))
         chances.append(np.exp(log_softmax(outputs).max(axis=1)))
@@ -62,7 +62,7 @@ def item_rates(sample: Sample) -> list[ItemRate]:
         came += truth.sum(axis=0)
         expected += (1 + np.tanh(logits / 2)).sum(axis=0) / 2
         foreseen += (truth * (logits > 0)).sum(axis=0)
-    names = [UNKNOWN, *sample.predictor.codec.vocabulary.words]
+    names = [UNKNOWN, *sample.codec.vocabulary.words]
     return [
         ItemRate(
             item=names[item],

@@ -15,7 +15,7 @@ _EXAMPLE_NUMBERS = 5000
 
 def text_of(sample: Sample, rows: Indices) -> str:
     """The tokens of these rows, with a mark for each that the vocabulary lacks."""
-    codec = sample.predictor.codec
+    codec = sample.codec
     reader = getattr(codec, "encoder", codec)
     words = getattr(reader, "speller", reader).vocabulary.words
     by_character = hasattr(reader, "tokenizer") and reader.tokenizer.level == "char"
@@ -25,7 +25,7 @@ def text_of(sample: Sample, rows: Indices) -> str:
 
 def example_input(sample: Sample) -> Any:
     """The first example, raw. A forecast's needs times and columns that the arrays lack."""
-    dataset, codec = sample.dataset, sample.predictor.codec
+    dataset, codec = sample.dataset, sample.codec
     rows = sample.examples.starts[0] + np.arange(sample.examples.lengths[0])
     if dataset.problem.input == "tokens":
         return text_of(sample, rows[:_EXAMPLE_STEPS])

@@ -14,14 +14,14 @@ _PAST_STEPS = 200
 
 
 def values(sample: Sample) -> Values:
-    scaler = sample.predictor.codec.scaler
+    scaler = sample.codec.scaler
     truth, predicted = _scaled(sample)
     return _pairs(scaler.unscale(truth, 0), scaler.unscale(predicted, 0))
 
 
 def values_and_forecasts(sample: Sample) -> tuple[Values, list[Forecast]]:
     """The first target's values, and for the first few targets some windows and the worst."""
-    codec, arrays, examples = sample.predictor.codec, sample.dataset.arrays, sample.examples
+    codec, arrays, examples = sample.codec, sample.dataset.arrays, sample.examples
     series = np.zeros(len(examples), np.int32)
     if codec.index.series:
         series = arrays["validation.series"][sample.places]

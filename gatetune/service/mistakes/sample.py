@@ -1,6 +1,7 @@
 """As much of the validation split as can be predicted while someone waits."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _MOST_OUTPUTS, _PIECE_OUTPUTS = 1 << 27, 1 << 22
 class Sample:
     def __init__(self, predictor: Predictor, dataset: Dataset) -> None:
         self.predictor, self.dataset = predictor, dataset
+        self.codec: Any = predictor.codec  # its fields are those of its task
         problem, whole = dataset.problem, dataset.examples("validation")
         steps = float(whole.lengths.mean())
         outputs = problem.output_size * (steps if problem.per_step else 1)

@@ -9,12 +9,17 @@ import * as scales from "./scales.js";
 const MOST_LINES = 300;
 const MOST_AXES = 24;
 const UNUSED = -0.1; // where a line passes an axis that its trial has no value for
-// Each band holds the trials up to this share of the ranking.
+// A trial is in the first band that has its rank, counted from 0.
 const BANDS = [
-  { name: "best", upTo: 0, color: "#e8862f", width: 3 },
-  { name: "top tenth", upTo: 0.1, color: "rgba(68, 121, 232, 0.8)", width: 1.4 },
-  { name: "top half", upTo: 0.5, color: "rgba(32, 169, 196, 0.35)", width: 1 },
-  { name: "the rest", upTo: 1, color: "rgba(139, 147, 161, 0.25)", width: 1 },
+  { name: "best", has: (rank) => rank === 0, color: "#e8862f", width: 3 },
+  { name: "next five", has: (rank) => rank <= 5, color: "rgba(68, 121, 232, 0.8)", width: 1.4 },
+  {
+    name: "top half",
+    has: (rank, count) => rank < count / 2,
+    color: "rgba(32, 169, 196, 0.35)",
+    width: 1,
+  },
+  { name: "the rest", has: () => true, color: "rgba(139, 147, 161, 0.25)", width: 1 },
 ];
 
 /** A rail has a `height(trial)` from 0 to 1, its `ticks`, and words for a stretch of it. */
@@ -65,7 +70,7 @@ function railsOf(feed) {
   const isCut = worst !== all.at(-1).value;
   const format = (value) => score(study, value) + (isCut && value === worst ? " or worse" : "");
   const scores = numberRail(study.objective, (trial) => trial.value, [worst, best], format);
-  return [...feed.axes.slice(0, MOST_AXES).map(keyRail), scores];
+  return [scores, ...feed.axes.slice(0, MOST_AXES).map(keyRail)];
 }
 
 export function parallelPanel({ feed, filter, open }) {
@@ -75,9 +80,9 @@ export function parallelPanel({ feed, filter, open }) {
     if (!ranked.length) return panel.say(scales.NO_SCORES);
     if (!area.isConnected) fill(panel.body, scrolling("Axes", area));
     const [rails, shown] = [railsOf(feed), scales.thinned(ranked, MOST_LINES)];
-    const ranks = new Map(ranked.map((trial, rank) => [trial, rank / ranked.length]));
+    const ranks = new Map(ranked.map((trial, rank) => [trial, rank]));
     const bands = Map.groupBy(shown, (trial) =>
-      BANDS.find((band) => ranks.get(trial) <= band.upTo),
+      BANDS.find((band) => band.has(ranks.get(trial), ranked.length)),
     );
     const traces = [...bands].reverse().map(([{ name, color, width }, trials]) => {
       const points = joined(
@@ -143,7 +148,7 @@ function layoutOf(rails) {
   return {
     height: 360,
     margin: { l: 8, r: 8, t: 28, b: 8 },
-    xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.1] },
+    xaxis: { ...bare, ...names, side: "top", range: [-0.5, rails.length - 0.2] },
     yaxis: { ...bare, visible: false, range: [UNUSED - 0.04, 1.05] },
     shapes: rails.map((_, x) => ({
       type: "line",

@@ -1,6 +1,7 @@
 // Draws with plotly.js, which is fetched only when a plot comes into view. Every trace is SVG,
 // since a machine may have no WebGL. The colours suit light and dark; CSS colours the text.
 
+import { sleep } from "../api.js";
 import { h } from "../dom.js";
 
 export const COLOURS = [
@@ -69,6 +70,7 @@ export function axis(title, more = {}) {
 /** Draws into `parent`. `events` are Plotly's, by name; `description` is for screen readers. */
 export async function plot(parent, description, traces, layout, events = {}) {
   await load();
+  await sleep(0); // lets the page paint, and answer, between plots
   forgetRemoved();
   if (!parent.isConnected) return;
   let element = parent.querySelector(":scope > .plot");

@@ -73,7 +73,14 @@ export function keyAxis({ key, scale, choices }) {
   if (scale !== "choices") return axis(key, numbers);
   const tickvals = spaced([...choices.keys()], 12);
   const ticktext = tickvals.map((place) => label(setting(choices[place]), 16));
-  return axis(key, { tickvals, ticktext, range: [-0.6, choices.length - 0.4], showgrid: false });
+  return axis(key, {
+    tickvals,
+    ticktext,
+    range: [-0.6, choices.length - 0.4],
+    showgrid: false,
+    autotickangles: [0, -45],
+    ticklabeloverflow: "allow",
+  });
 }
 
 export const LOGARITHMIC = { type: "log", minorloglabels: "complete", nticks: 5 };

@@ -164,7 +164,6 @@ export function slicesPanel({ feed, filter, open }) {
         layout,
         opening(open),
       );
-      await new Promise((resolve) => setTimeout(resolve)); // lets the page answer between plots
     }
     panel.note(
       scales.thinningNote(shown, ranked),
