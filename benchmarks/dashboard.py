@@ -23,7 +23,7 @@ from gatetune.client import Client
 from gatetune.service import studies
 from gatetune.service.app import create_app
 from gatetune.service.server import Server
-from gatetune.service.tables import CurvePoint, Run
+from gatetune.service.storage.tables import CurvePoint, Run
 
 SIZES = (1000, 10_000)
 VISITS = 5

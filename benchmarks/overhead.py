@@ -22,8 +22,8 @@ from sqlalchemy import create_engine, select
 
 from benchmarks import replicas
 from gatetune.service.scheduling import leaders, proposals, reports, runs
-from gatetune.service.store import Store
-from gatetune.service.tables import Run
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run
 from tests.servers.postgres import Postgres
 
 NAMES = [f"x{index}" for index in range(10)]

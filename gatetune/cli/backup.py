@@ -9,15 +9,15 @@ from typer import Argument
 from gatetune.cli.options import Json
 
 if TYPE_CHECKING:
-    from gatetune.service.backup import Copied
-    from gatetune.service.store import Store
+    from gatetune.service.storage.backup import Copied
+    from gatetune.service.storage.store import Store
 
 Folder = Annotated[Path, Argument(metavar="FOLDER", file_okay=False, help="The backup's folder.")]
 
 
 def backup(folder: Folder, as_json: Json = False) -> None:
     """Copy the database and the blobs into a new folder. Servers may go on running."""
-    from gatetune.service.backup import back_up
+    from gatetune.service.storage.backup import back_up
 
     with _own_store() as store:
         _report(back_up(store, folder), as_json)
@@ -25,14 +25,14 @@ def backup(folder: Folder, as_json: Json = False) -> None:
 
 def restore(folder: Folder, as_json: Json = False) -> None:
     """Fill an empty database, of either kind, and its blobs from a backup."""
-    from gatetune.service.backup import restore
+    from gatetune.service.storage.backup import restore
 
     with _own_store() as store:
         _report(restore(folder, store), as_json)
 
 
 def _own_store() -> "closing[Store]":
-    from gatetune.service.store import Store
+    from gatetune.service.storage.store import Store
     from gatetune.settings import Settings
 
     settings = Settings()

@@ -128,7 +128,7 @@ def _as_service(log_format: str, log_level: str) -> Iterator["Logger"]:
     import logging
 
     from gatetune.cli.terminal import show_log
-    from gatetune.service import logs
+    from gatetune.service.monitoring import logs
 
     as_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
     (show_log if as_text else logs.configure)(logging.getLevelNamesMapping()[log_level.upper()])

@@ -72,7 +72,7 @@ class _LogHandler(logging.Handler):
 
 def show_log(level: int) -> None:
     """Show gatetune's log from `level` up, and the libraries' warnings."""
-    from gatetune.service.logs import is_news
+    from gatetune.service.monitoring.logs import is_news
 
     handler = _LogHandler()
     handler.addFilter(is_news)

@@ -10,12 +10,16 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from gatetune import __version__
-from gatetune.service import dashboard, janitor, journal, problems, reference, tokens
-from gatetune.service.bodies import BodyLimits
-from gatetune.service.credentials import Credentials
-from gatetune.service.gate import Gate
-from gatetune.service.headers import SecurityHeaders
-from gatetune.service.metrics import Metrics
+from gatetune.service import dashboard, janitor, problems
+from gatetune.service.access import tokens
+from gatetune.service.access.bodies import BodyLimits
+from gatetune.service.access.credentials import Credentials
+from gatetune.service.access.gate import Gate
+from gatetune.service.access.headers import SecurityHeaders
+from gatetune.service.access.sessions import Sessions
+from gatetune.service.monitoring import journal
+from gatetune.service.monitoring.metrics import Metrics
+from gatetune.service.monitoring.traffic import Traffic
 from gatetune.service.preparation import Preparer
 from gatetune.service.routes import (
     access,
@@ -25,6 +29,7 @@ from gatetune.service.routes import (
     insights,
     models,
     previews,
+    reference,
     server,
     studies,
     workers,
@@ -32,9 +37,7 @@ from gatetune.service.routes import (
 from gatetune.service.routes.context import Parts
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.serving import Models
-from gatetune.service.sessions import Sessions
-from gatetune.service.store import Store
-from gatetune.service.traffic import Traffic
+from gatetune.service.storage.store import Store
 
 LEASE_SECONDS = 20.0
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from sqlalchemy import bindparam, select
 
 from gatetune.service import studies, trials
-from gatetune.service.store import Store
-from gatetune.service.tables import Run, Study
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run, Study
 from gatetune.spec.api import ENDED
 
 _BATCH = 200

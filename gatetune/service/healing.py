@@ -14,12 +14,12 @@ from sqlalchemy import select
 
 from gatetune.errors import GatetuneError, InputError
 from gatetune.service import preparation_job as job
-from gatetune.service.database import UnavailableError
 from gatetune.service.preparation import Preparer
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling import phases, rescoring, results, runs
-from gatetune.service.store import Store
-from gatetune.service.tables import PreparedData, Study
+from gatetune.service.storage.database import UnavailableError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import PreparedData, Study
 from gatetune.spec.api import ENDED
 from gatetune.spec.definition import StudyDefinition
 

@@ -8,11 +8,11 @@ from functools import partial
 
 from fastapi.concurrency import run_in_threadpool
 
-from gatetune.service.database import UnavailableError
 from gatetune.service.scheduling import calls, recalls, scripts
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
-from gatetune.service.sweeping import sweep
+from gatetune.service.storage.database import UnavailableError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.sweeping import sweep
 
 _SWEEP_SECONDS = 600
 

@@ -8,11 +8,11 @@ from pydantic import ValidationError
 
 from gatetune import __version__
 from gatetune.errors import InputError
-from gatetune.service.news import WORK
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling.calls import exchange
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.store import Store
 from gatetune.spec.fields import quoted
 from gatetune.spec.wire import PROTOCOL, Answer, Call, Greeting
 

@@ -9,7 +9,7 @@ from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from gatetune.errors import InputError
-from gatetune.service.database import Transaction
+from gatetune.service.storage.database import Transaction
 from gatetune.spec.api import MAX_PAGE_SIZE, Page
 
 Row = TypeVar("Row")

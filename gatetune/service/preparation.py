@@ -18,10 +18,10 @@ import gatetune.data
 from gatetune.errors import GatetuneError, InputError
 from gatetune.service import datasets
 from gatetune.service import preparation_job as job
-from gatetune.service.blobs import LostBlobError
 from gatetune.service.datasets import Upload
-from gatetune.service.store import Store
-from gatetune.service.tables import PreparedData
+from gatetune.service.storage.blobs import LostBlobError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import PreparedData
 from gatetune.spec.definition import DataSpec, StudyDefinition
 from gatetune.spec.preview import Preview
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from gatetune.errors import GatetuneError, InputError
-from gatetune.service.database import UnavailableError
+from gatetune.service.storage.database import UnavailableError
 from gatetune.spec.api import ProblemDocument
 from gatetune.spec.fields import quoted
 

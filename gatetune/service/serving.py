@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from gatetune.bundle import write_bundle
 from gatetune.errors import InputError
 from gatetune.service import healing, studies
-from gatetune.service.blobs import LostBlobError
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling.results import served_run, served_weights
-from gatetune.service.store import Store
+from gatetune.service.storage.blobs import LostBlobError
+from gatetune.service.storage.store import Store
 from gatetune.spec.insights import Mistakes
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Models:
 
     def _find_mistakes(self, study_id: str, weights: str | None) -> Mistakes:
         predictor = self._loaded(study_id, weights)
-        from gatetune.service import mistakes
+        from gatetune.service.analysis import mistakes
         from gatetune.training.dataset import Dataset
 
         with self._store.read() as tx:

@@ -4,12 +4,12 @@ import math
 
 from gatetune.errors import InputError
 from gatetune.service import studies
-from gatetune.service.database import Transaction
-from gatetune.service.news import WORK
 from gatetune.service.problems import ConflictError
 from gatetune.service.scheduling import leaders, phases, runs
-from gatetune.service.store import Store
-from gatetune.service.tables import Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Study
 from gatetune.spec import api
 from gatetune.spec.definition import Budget, StudyChange
 from gatetune.spec.resolve import ResolvedStudy

@@ -12,14 +12,14 @@ from sqlalchemy.orm import joinedload
 from gatetune.config import Problem
 from gatetune.errors import InputError
 from gatetune.service import trials
-from gatetune.service.database import Transaction
-from gatetune.service.news import WORK
 from gatetune.service.paging import Paging
 from gatetune.service.preparation import Preparer
 from gatetune.service.problems import ConflictError, NotFoundError
 from gatetune.service.scheduling import phases, runs
-from gatetune.service.store import Store
-from gatetune.service.tables import PreparedData, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import PreparedData, Run, Study
 from gatetune.spec import api
 from gatetune.spec.definition import StudyDefinition
 from gatetune.spec.domains import Params

@@ -9,13 +9,13 @@ from itertools import chain
 
 from sqlalchemy import select
 
-from gatetune.service.blobs import LostBlobError
-from gatetune.service.database import UnavailableError
 from gatetune.service.problems import ConflictError, NotFoundError
 from gatetune.service.scheduling import runs
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
-from gatetune.service.tables import Run
+from gatetune.service.storage.blobs import LostBlobError
+from gatetune.service.storage.database import UnavailableError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run
 
 _PREPARED = re.compile(r"prepared/[0-9a-f]{32}")
 _OF_A_LEASE = re.compile(

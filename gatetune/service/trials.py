@@ -2,12 +2,12 @@
 
 from sqlalchemy import select
 
-from gatetune.service.database import Transaction
 from gatetune.service.paging import Paging
 from gatetune.service.problems import NotFoundError
 from gatetune.service.scheduling.results import search_run
-from gatetune.service.store import Store
-from gatetune.service.tables import CurvePoint, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import CurvePoint, Run, Study
 from gatetune.spec import api
 from gatetune.spec.resolve import ResolvedStudy
 

@@ -6,8 +6,8 @@ from sqlalchemy import func, select
 
 from gatetune.service.paging import Paging
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
-from gatetune.service.tables import Run, Worker
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run, Worker
 from gatetune.spec import api
 from gatetune.spec.wire import WorkerInfo
 

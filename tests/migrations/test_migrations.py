@@ -8,16 +8,16 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from gatetune.errors import GatetuneError
-from gatetune.service.database import Database
-from gatetune.service.store import Store
-from gatetune.service.tables import Base
+from gatetune.service.storage.database import Database
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Base
 from gatetune.settings import Settings
 
 # Forked once the imports are done, so that all of them reach the database together.
 FOUR_STARTS = """
 import multiprocessing, sys
 import psycopg
-from gatetune.service.store import Store
+from gatetune.service.storage.store import Store
 def start(_):
     together.wait()
     store = Store.open(*sys.argv[1:])

@@ -24,7 +24,7 @@ from gatetune.service import events, trials
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.scheduling.recalls import rebalance
-from gatetune.service.tables import Run, Study
+from gatetune.service.storage.tables import Run, Study
 from gatetune.spec.api import ENDED
 from tests.service.scripted import report, rising
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from gatetune.local import Address
-from gatetune.service import shelves, transfers
-from gatetune.service.store import STAMP
+from gatetune.service import transfers
+from gatetune.service.storage import shelves
+from gatetune.service.storage.store import STAMP
 from gatetune.spec.seals import SEAL_HEADER
 from gatetune.spec.wire import BLOB_PATH
 from gatetune.workers.supervisor import Supervisor

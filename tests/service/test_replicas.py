@@ -13,9 +13,9 @@ from sqlalchemy import event, text
 
 from gatetune.errors import GatetuneError
 from gatetune.service import janitor
-from gatetune.service.database import UnavailableError
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
+from gatetune.service.storage.database import UnavailableError
+from gatetune.service.storage.store import Store
 from gatetune.spec.wire import CALL_PATH
 from tests.servers.databases import only_postgresql, only_sqlite
 from tests.servers.programs import PATIENCE, until

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from examples import make_data
 from gatetune import Client, __version__
-from gatetune.service import tokens
-from gatetune.service.backup import back_up
+from gatetune.service.access import tokens
+from gatetune.service.storage.backup import back_up
 from tests.servers.service import serve
 from tests.service.scripted import TOKEN
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import gatetune
-from gatetune.service.backup import restore
-from gatetune.service.store import Store
+from gatetune.service.storage.backup import restore
+from gatetune.service.storage.store import Store
 from tests.servers.service import serve
 
 VERSIONS = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))

@@ -9,7 +9,7 @@ import pytest
 
 from gatetune.cli.hosting import embedded
 from gatetune.client import Client
-from gatetune.service.blobs import Blobs
+from gatetune.service.storage.blobs import Blobs
 from gatetune.settings import Settings
 from gatetune.workers import machine, process
 from gatetune.workers.limits import Limits

@@ -3,11 +3,11 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from gatetune.service import permissions, tokens
-from gatetune.service.credentials import forgotten_everywhere
+from gatetune.service.access import permissions, tokens
+from gatetune.service.access.credentials import forgotten_everywhere
+from gatetune.service.access.sessions import SESSION_LIFE, Halves, cookie_name
 from gatetune.service.problems import UnauthorizedError
 from gatetune.service.routes.context import Caller, Pages, Service
-from gatetune.service.sessions import SESSION_LIFE, Halves, cookie_name
 from gatetune.spec import access
 from gatetune.spec.api import Page
 

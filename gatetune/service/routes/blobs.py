@@ -3,10 +3,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from gatetune.service import healing, transfers
-from gatetune.service.blobs import LostBlobError
-from gatetune.service.database import UnavailableError
 from gatetune.service.problems import NotFoundError
 from gatetune.service.routes.context import Service
+from gatetune.service.storage.blobs import LostBlobError
+from gatetune.service.storage.database import UnavailableError
 from gatetune.spec.seals import SEAL_HEADER
 from gatetune.spec.wire import BLOB_PATH
 

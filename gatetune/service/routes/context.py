@@ -5,14 +5,14 @@ from typing import Annotated, cast
 
 from fastapi import Depends, Path, Request
 
-from gatetune.service.credentials import Credentials
-from gatetune.service.metrics import Metrics
+from gatetune.service.access.credentials import Credentials
+from gatetune.service.access.sessions import Sessions
+from gatetune.service.monitoring.metrics import Metrics
 from gatetune.service.paging import Paging
 from gatetune.service.preparation import Preparer
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.serving import Models
-from gatetune.service.sessions import Sessions
-from gatetune.service.store import Store
+from gatetune.service.storage.store import Store
 from gatetune.spec.access import Identity
 
 

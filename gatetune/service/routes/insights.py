@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from gatetune.service import insights, overview
+from gatetune.service.analysis import insights, overview
 from gatetune.service.dashboard import accepts_gzip
 from gatetune.service.routes.context import Service, StudyId
 from gatetune.spec import api

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 
 from gatetune.service import healing
-from gatetune.service.blobs import LostBlobError
 from gatetune.service.problems import ConflictError
 from gatetune.service.routes.context import Service, StudyId
+from gatetune.service.storage.blobs import LostBlobError
 from gatetune.spec.api import ModelFormat, PredictionRequest, Predictions
 from gatetune.spec.insights import Mistakes
 

@@ -13,8 +13,8 @@ from sqlalchemy.exc import IntegrityError
 from gatetune.service.scheduling import grants, leaders, leases, phases, reports, runs
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.scheduling.visits import Visit
-from gatetune.service.store import Store
-from gatetune.service.tables import Run, Study, Worker
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run, Study, Worker
 from gatetune.spec.wire import Answer, Call, LeaseKey
 
 _RENEW = update(Worker).where(Worker.id == bindparam("worker"))

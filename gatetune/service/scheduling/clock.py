@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
-from gatetune.service.tables import Study
+from gatetune.service.storage.tables import Study
 
 # The moment between one lease's end and the next one's start counts as work.
 _HANDOVER_SECONDS = 0.1

@@ -4,11 +4,11 @@ import logging
 
 from sqlalchemy import bindparam, or_, select, update
 
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import phases, proposals, runs, searching, shares
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.scheduling.visits import Visit
-from gatetune.service.tables import Run, Study, Worker
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import Run, Study, Worker
 from gatetune.spec.domains import Params
 
 logger = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from sqlalchemy import bindparam, func, select
 
 from gatetune.search import confirmation
 from gatetune.search.confirmation import NO_CONTEST, Contest
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import runs
 from gatetune.service.scheduling.clock import time_is_up
-from gatetune.service.tables import Run, Study, Worker
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import Run, Study, Worker
 
 # More than the best is kept even without confirmation, since a leader can still diverge.
 _LEAST_KEPT = 3

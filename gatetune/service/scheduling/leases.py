@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select
 
 from gatetune.config import TrialSpec
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import searching
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.tables import PreparedData, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import PreparedData, Run, Study
 from gatetune.spec.api import ENDED, Phase, StudyState
 from gatetune.spec.wire import Answer, Call, Lease, LeaseKey, Terms
 

@@ -4,11 +4,11 @@ from itertools import product
 
 from sqlalchemy import func, select
 
-from gatetune.service.database import Transaction
-from gatetune.service.news import WORK
 from gatetune.service.scheduling import leaders, rescoring, results, runs, searching, summary
 from gatetune.service.scheduling.clock import time_is_up
-from gatetune.service.tables import Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.tables import Run, Study
 from gatetune.spec.api import ENDED, StudyState
 
 

@@ -5,10 +5,10 @@ import threading
 from sqlalchemy import bindparam, insert, select
 
 from gatetune.search.history import Observation
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import runs, searching
-from gatetune.service.store import Store
-from gatetune.service.tables import Parameter, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Parameter, Run, Study
 from gatetune.spec.domains import Params
 
 # Spares this server's calls from sampling the same trial numbers. Between servers, and for being

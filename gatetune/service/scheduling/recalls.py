@@ -8,11 +8,11 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, func, select
 
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import grants, runs, searching, shares
 from gatetune.service.scheduling.clock import Timing
-from gatetune.service.store import Store
-from gatetune.service.tables import Run, Study, Worker
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Run, Study, Worker
 
 _SHARERS = select(Study).where(grants.FOR_WORKERS).order_by(Study.serial)
 # A worker that serves one study alone has no slot to offer to another.

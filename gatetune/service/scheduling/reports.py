@@ -2,10 +2,10 @@
 
 from sqlalchemy import func, insert, select
 
-from gatetune.service.database import Transaction
-from gatetune.service.news import WORK
 from gatetune.service.scheduling import leaders, runs
-from gatetune.service.tables import CurvePoint, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.tables import CurvePoint, Run, Study
 from gatetune.spec.wire import Epoch, Report
 
 NEW_POINTS = insert(CurvePoint)

@@ -3,9 +3,9 @@
 A worker that is refused the weights of that job trains them again. Nothing is chosen anew.
 """
 
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import results, runs
-from gatetune.service.tables import Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import Run, Study
 
 _DIFFERS = (
     "The model's weights were lost, and training them again gave slightly different ones. "

@@ -7,9 +7,9 @@ from functools import cache
 from sqlalchemy import Select, Text, bindparam, func, select
 
 from gatetune.search import confirmation
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import leaders, runs
-from gatetune.service.tables import Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import Run, Study
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from functools import cache
 from sqlalchemy import ColumnElement, Select, bindparam, delete, select, update
 
 from gatetune.search.confirmation import run_seed
-from gatetune.service.database import Transaction
-from gatetune.service.news import WORK
 from gatetune.service.problems import ConflictError, NotFoundError
-from gatetune.service.tables import CurvePoint, Job, Json, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.news import WORK
+from gatetune.service.storage.tables import CurvePoint, Job, Json, Run, Study
 from gatetune.spec.api import ENDED, TrialState
 
 MAX_CRASHES = 3

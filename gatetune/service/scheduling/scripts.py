@@ -14,12 +14,12 @@ from sqlalchemy import bindparam, or_, select
 from gatetune.errors import InputError
 from gatetune.search import ladder
 from gatetune.service import trials
-from gatetune.service.database import Transaction
 from gatetune.service.problems import ConflictError, NotFoundError
 from gatetune.service.scheduling import leaders, phases, proposals, reports, runs, searching
 from gatetune.service.scheduling.clock import Timing, time_is_up
-from gatetune.service.store import Store
-from gatetune.service.tables import Json, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Json, Run, Study
 from gatetune.spec import api
 from gatetune.spec.domains import Params
 

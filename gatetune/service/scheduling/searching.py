@@ -6,9 +6,9 @@ from itertools import zip_longest
 from sqlalchemy import Executable, Integer, Text, and_, bindparam, select
 
 from gatetune.search import ladder
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling.clock import time_is_up
-from gatetune.service.tables import CurvePoint, Run, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import CurvePoint, Run, Study
 from gatetune.spec.api import ENDED
 
 # A study in which no trial has survived is given up after so many errors, or so many failures of

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 
 from gatetune.search.edges import edge_notes
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling.results import Winner, contest_runs
-from gatetune.service.tables import CurvePoint, Study
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import CurvePoint, Study
 from gatetune.spec.api import ClassResult, Compared, Finalist, Point, Result
 from gatetune.spec.wire import HeldOutScore
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 
 from sqlalchemy import bindparam, select
 
-from gatetune.service.database import Transaction
 from gatetune.service.scheduling import leases, runs
-from gatetune.service.store import Store
-from gatetune.service.tables import Study, Worker
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Study, Worker
 from gatetune.spec.wire import Call
 
 _STUDIES = runs.locking(Study.id.in_(bindparam("studies")))

@@ -7,9 +7,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import event
 
-from gatetune.service import logs, studies
-from gatetune.service.database import UnavailableError
-from gatetune.service.tables import Study
+from gatetune.service import studies
+from gatetune.service.monitoring import logs
+from gatetune.service.storage.database import UnavailableError
+from gatetune.service.storage.tables import Study
 from tests.servers.programs import until
 from tests.servers.service import serve
 from tests.service.scripted import TOKEN, Worker

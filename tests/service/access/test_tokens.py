@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 from sqlalchemy import event
 
-from gatetune.service import credentials
+from gatetune.service.access import credentials
 
 
 def test_a_token_is_shown_once_and_stored_as_a_hash(user, connect, issue):

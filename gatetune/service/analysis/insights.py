@@ -1,0 +1,85 @@
+"""Reads a study's trials as a whole: their importance, their front, and their exports."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import select
+
+from gatetune.search.history import Observation
+from gatetune.service import studies, trials
+from gatetune.service.problems import ConflictError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import CurvePoint, Run
+from gatetune.spec import api
+from gatetune.spec.resolve import ResolvedStudy
+
+# Where a formula could start. Set to another locale, a spreadsheet also cuts inside our cells.
+_SIGN = "[-=+@＝＋－＠]"
+_BEFORE_A_FORMULA = re.compile(rf'^(?=[\s"]*{_SIGN})|(?<=[;\t\r\n])(?=[ "]*{_SIGN})')
+
+
+def importance(store: Store, study_id: str) -> api.Importance:
+    from gatetune.search import analysis  # Optuna is slow to import
+
+    plan, found = _read(store, study_id)
+    settled = (run for run in found if run.state not in ("waiting", "running"))
+    history = [Observation(run.trial, run.params, run.state, run.value) for run in settled]
+    return api.Importance(importance=analysis.importance(plan, history))
+
+
+def front(store: Store, study_id: str) -> api.Page[api.Trial]:
+    """The trials that score better than every smaller one, the smallest first."""
+    plan, found = _read(store, study_id)
+    if plan.problem is None:
+        raise ConflictError("An external study has no front: its models' sizes are not known.")
+    scored = [run for run in found if run.loss is not None]
+    scored.sort(key=lambda run: (plan.parameter_count(run.params), run.standing))
+    kept: list[Run] = []
+    for run in scored:
+        if not kept or run.standing[0] < kept[-1].standing[0]:
+            kept.append(run)
+    return api.Page(items=[trials.document(plan, run) for run in kept], next_cursor=None)
+
+
+def as_csv(store: Store, study_id: str) -> bytes:
+    plan, found = _read(store, study_id)
+    fields = [name for name in api.Trial.model_fields if name != "params"]
+    keys = list(dict.fromkeys(key for run in found for key in run.params))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, [*fields, *(f"params.{k}" if k in fields else k for k in keys)]))
+    for run in found:
+        trial = trials.document(plan, run)
+        cells = [*(getattr(trial, name) for name in fields), *map(run.params.get, keys)]
+        writer.writerow(map(_cell, cells))
+    return text.getvalue().encode()
+
+
+def as_optuna(store: Store, study_id: str) -> bytes:
+    from gatetune.search import analysis
+
+    plan, found = _read(store, study_id)
+    curves: dict[int, dict[int, float]] = defaultdict(dict)
+    points = select(CurvePoint.trial, CurvePoint.epoch, CurvePoint.value)
+    with store.read() as tx:
+        name = studies.row(tx, study_id).name or study_id
+        for trial, epoch, value in tx.execute(points.filter_by(study_id=study_id, repeat=0)):
+            curves[trial][epoch] = value
+    timed = [(trials.document(plan, run), run.created_at, run.ended_at) for run in found]
+    return analysis.optuna_database(plan, name, timed, curves)
+
+
+def _read(store: Store, study_id: str) -> tuple[ResolvedStudy, list[Run]]:
+    query = select(Run).filter_by(study_id=study_id, repeat=0).order_by(Run.trial)
+    with store.read() as tx:
+        return trials.plan_of(tx, study_id), list(tx.scalars(query))
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula, but not after an apostrophe."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return _BEFORE_A_FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -1,0 +1,41 @@
+"""Prepared inputs, turned back into what a person can read."""
+
+from typing import Any
+
+import numpy as np
+
+from gatetune.ragged import Indices
+from gatetune.service.analysis.mistakes.sample import Sample
+
+UNKNOWN = "(unknown)"
+
+_EXAMPLE_STEPS = 60
+_EXAMPLE_NUMBERS = 5000
+
+
+def text_of(sample: Sample, rows: Indices) -> str:
+    """The tokens of these rows, with a mark for each that the vocabulary lacks."""
+    codec = sample.codec
+    reader = getattr(codec, "encoder", codec)
+    words = getattr(reader, "speller", reader).vocabulary.words
+    by_character = hasattr(reader, "tokenizer") and reader.tokenizer.level == "char"
+    ids = sample.dataset.arrays["inputs"][rows, 0]
+    return ("" if by_character else " ").join(words[each - 1] if each else "…" for each in ids)
+
+
+def example_input(sample: Sample) -> Any:
+    """The first example, raw. A forecast's needs times and columns that the arrays lack."""
+    dataset, codec = sample.dataset, sample.codec
+    rows = sample.examples.starts[0] + np.arange(sample.examples.lengths[0])
+    if dataset.problem.input == "tokens":
+        return text_of(sample, rows[:_EXAMPLE_STEPS])
+    if dataset.problem.input == "items":
+        items, sizes = dataset.items(rows[:_EXAMPLE_STEPS])
+        steps = np.split(items, sizes.cumsum()[:-1])
+        return [[codec.items[item - 1] for item in step if item] for step in steps]
+    scaled = dataset.arrays["inputs"][rows]
+    if sample.predictor.task == "forecast" or scaled.size > _EXAMPLE_NUMBERS:
+        return None
+    values = codec.encoder.scaler.unscale(scaled, np.arange(scaled.shape[1]))
+    rounded = [[float(f"{value:.5g}") for value in step] for step in values]
+    return rounded if scaled.shape[1] > 1 else [value for (value,) in rounded]

@@ -1,0 +1,1 @@
+"""What an operator sees: `metrics`, and `logs` of the `traffic` and of the `journal`'s events."""

@@ -1,0 +1,73 @@
+"""Logs what becomes of studies and workers, by watching their rows.
+
+So no way of changing one goes unlogged, and nothing is logged that was rolled back.
+"""
+
+import logging
+from functools import partial
+
+from sqlalchemy import event, inspect
+from sqlalchemy.orm import Session, object_session
+
+from gatetune.service.storage.database import Transaction
+from gatetune.service.storage.tables import Study, Worker
+
+logger = logging.getLogger(__name__)
+
+
+def install() -> None:
+    for target, name, listener in (
+        (Study, "after_insert", _study_saved),
+        (Study, "after_update", _study_saved),
+        (Study, "after_delete", _study_deleted),
+        (Worker, "after_insert", _worker_saved),
+        (Worker, "after_update", _worker_saved),
+        (Worker, "after_delete", _worker_deleted),
+        (Transaction, "after_commit", _write),
+    ):
+        if not event.contains(target, name, listener):
+            event.listen(target, name, listener)
+
+
+def _study_saved(_mapper: object, _connection: object, study: Study) -> None:
+    if inspect(study).attrs.state.history.added:
+        _about_study(study, study.state)
+
+
+def _study_deleted(_mapper: object, _connection: object, study: Study) -> None:
+    _about_study(study, "deleted")
+
+
+def _worker_saved(_mapper: object, _connection: object, worker: Worker) -> None:
+    if inspect(worker).attrs.present.history.added:
+        _about_worker(worker, "joined" if worker.present else "left", logging.INFO)
+
+
+def _worker_deleted(_mapper: object, _connection: object, worker: Worker) -> None:
+    if worker.present:
+        _about_worker(worker, "lost", logging.WARNING)
+
+
+def _about_study(study: Study, state: str) -> None:
+    error = study.error if state == "failed" else None
+    message = f"Study {study.id} of {study.owner}: {state}" + (f": {error!r}" if error else "")
+    fields = {"study": study.id, "owner": study.owner, "trials": study.trial_count, "error": error}
+    _once_committed(study, logging.INFO, message, {"event": f"study_{state}", **fields})
+
+
+def _about_worker(worker: Worker, change: str, level: int) -> None:
+    message = f"Worker {worker.id} on {worker.host!r}: {change}"
+    fields = {name: getattr(worker, name) for name in ("host", "device", "backend", "slots")}
+    fields |= {"event": f"worker_{change}", "worker": worker.id}
+    _once_committed(worker, level, message, fields)
+
+
+def _once_committed(row: object, level: int, message: str, fields: dict[str, object]) -> None:
+    if session := object_session(row):
+        entry = partial(logger.log, level, message, extra=fields)
+        session.info.setdefault(__name__, []).append(entry)
+
+
+def _write(session: Session) -> None:
+    for entry in session.info.pop(__name__, ()):
+        entry()

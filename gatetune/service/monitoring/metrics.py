@@ -1,0 +1,100 @@
+"""Prometheus metrics. No label holds anything that a user chose, so their number is bounded."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from gatetune import __version__
+from gatetune.service.scheduling.clock import Timing
+from gatetune.service.storage.database import Transaction, UnavailableError
+from gatetune.service.storage.store import Store
+from gatetune.service.storage.tables import Study, Worker
+from gatetune.spec.api import TRIAL_STATES, StudyState
+
+_LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+
+
+class Metrics:
+    """Requests are counted by each server. The rest is read from the database at a scrape."""
+
+    def __init__(self, store: Store, timing: Timing) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        self._requests = Counter(
+            "gatetune_requests",
+            "Requests answered.",
+            ("method", "route", "status"),
+            registry=self.registry,
+        )
+        self._latency = Histogram(
+            "gatetune_request_seconds",
+            "The time until an answer begins.",
+            ("method", "route"),
+            buckets=_LATENCY_BUCKETS,
+            registry=self.registry,
+        )
+        ProcessCollector(registry=self.registry)
+        self.registry.register(_Stored(store, timing))
+
+    def count(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(method, route, status).inc()
+        self._latency.labels(method, route).observe(seconds)
+
+
+class _Stored(Collector):
+    def __init__(self, store: Store, timing: Timing) -> None:
+        self._store = store
+        self._timing = timing
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _labelled("info", "The server's version.", "version", {__version__: 1})
+        try:
+            with self._store.read() as tx:
+                gauges = [*_of_studies(tx), *_of_workers(tx, self._timing)]
+        except UnavailableError:  # when the requests' metrics are needed most
+            gauges = []
+        yield _gauge("database_up", "1 if this server can reach its database.", bool(gauges))
+        yield from gauges
+
+
+def _of_studies(tx: Transaction) -> Iterator[GaugeMetricFamily]:
+    """From the counts that each study keeps, so that no trial is read."""
+    by_state = dict(tx.execute(select(Study.state, func.count()).group_by(Study.state)).all())
+    studies = {state: by_state.get(state, 0) for state in get_args(StudyState)}
+    yield _labelled("studies", "Studies.", "state", studies)
+
+    counts = [Study.trial_counts[state].as_integer() for state in TRIAL_STATES]
+    sums = select(*(func.coalesce(func.sum(count), 0) for count in (*counts, Study.leased_runs)))
+    *trials, leases = tx.execute(sums).one()
+    yield _labelled("trials", "Trials.", "state", dict(zip(TRIAL_STATES, trials, strict=True)))
+    yield _gauge("leases", "Runs that a worker or a script holds.", leases)
+
+
+def _of_workers(tx: Transaction, timing: Timing) -> Iterator[GaugeMetricFamily]:
+    alive = Worker.seen_at >= tx.now - timedelta(seconds=timing.lease)
+    totals = select(func.count(), func.coalesce(func.sum(Worker.slots), 0))
+    workers, slots = tx.execute(totals.where(Worker.present, alive)).one()
+    yield _gauge("workers", "Connected workers.", workers)
+    yield _gauge("slots", "Slots of the connected workers.", slots)
+
+
+def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"gatetune_{name}", meaning, value)
+
+
+def _labelled(name: str, meaning: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
+    gauge = GaugeMetricFamily(f"gatetune_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

@@ -1,0 +1,40 @@
+"""Completes the OpenAPI document with what FastAPI cannot see in the routes."""
+
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+
+from gatetune.service import problems
+from gatetune.service.access import permissions
+from gatetune.spec.api import ProblemDocument
+from gatetune.spec.definition import StudyChange, StudyDefinition
+
+_SCHEMAS = "#/components/schemas/"
+# For every router. It also keeps FastAPI from describing its own kind of 422.
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    statuses: {
+        "description": description,
+        "content": {problems.MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}ProblemDocument"}}},
+    }
+    for statuses, description in (("4XX", "The request is refused"), ("5XX", "Try again later"))
+}
+
+
+def install(app: FastAPI) -> None:
+    generate = app.openapi
+    app.openapi = cache(lambda: _completed(generate()))  # type: ignore[method-assign]
+
+
+def _completed(document: dict[str, Any]) -> dict[str, Any]:
+    components = document["components"]
+    # No route's signature has these: two parse their raw bodies, and errors have one handler.
+    for model in (StudyDefinition, StudyChange, ProblemDocument):
+        schema = model.model_json_schema(ref_template=_SCHEMAS + "{model}")
+        components["schemas"] |= schema.pop("$defs", {}) | {model.__name__: schema}
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            if not permissions.is_open(method.upper(), path):
+                operation["security"] = [{"token": []}]
+    return document

@@ -1,0 +1,161 @@
+"""Where blobs lie: in a folder, or in an S3 bucket. A shelf knows nothing of their content."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from gatetune.errors import GatetuneError
+from gatetune.service.storage.database import UnavailableError
+
+CHUNK_BYTES = 1 << 20
+
+_BUCKET_URL = re.compile(r"s3://[\w.-]+/")
+_NO_SUCH_FILE = ("NoSuchKey", "404")
+
+
+class Shelf(Protocol):
+    def drafts(self) -> Path | None:
+        """Where to write what `put` will take; None for the system's temporary folder."""
+
+    def put(self, name: str, draft: Path) -> None:
+        """Once this returns the file is durable, and until then no part of it is seen."""
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        """Raises FileNotFoundError only if the file is known not to be there."""
+
+    def exists(self, name: str) -> bool: ...
+
+    def delete(self, name: str) -> None:
+        """Delete a file or a folder, if it is there."""
+
+    def listing(self) -> Iterator[tuple[str, float]]:
+        """Each file's name, and when it was written."""
+
+
+def open_shelf(location: str) -> Shelf:
+    if _BUCKET_URL.match(location):
+        return Bucket(location)
+    if "://" in location:  # which is not quoted, since it may hold a secret
+        raise GatetuneError("The place for blobs must be a folder, or a URL like s3://bucket/path.")
+    return Folder(Path(location).expanduser().absolute())
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def drafts(self) -> Path:
+        # Inside the store, so that a rename is enough to put a draft in place.
+        (self._root / "drafts").mkdir(exist_ok=True)
+        return self._root / "drafts"
+
+    def put(self, name: str, draft: Path) -> None:
+        path = self._root / name
+        _sync(draft)
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _sync(path.parent.parent)
+            _sync(self._root)
+        draft.replace(path)
+        _sync(path.parent)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with (self._root / name).open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield chunk
+
+    def exists(self, name: str) -> bool:
+        return (self._root / name).is_file()
+
+    def delete(self, name: str) -> None:
+        path = self._root / name
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def listing(self) -> Iterator[tuple[str, float]]:
+        for folder, _, files in os.walk(self._root):
+            for path in (Path(folder, file) for file in files):
+                with suppress(FileNotFoundError):
+                    yield path.relative_to(self._root).as_posix(), path.stat().st_mtime
+
+
+class Bucket:
+    """The endpoint, the region and the credentials come from AWS's usual variables and files."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            import boto3
+            from botocore.config import Config
+            from botocore.exceptions import BotoCoreError
+        except ImportError as error:
+            raise GatetuneError("S3 needs `pip install 'gatetune[s3]'`.") from error
+        self._bucket, _, path = url.removeprefix("s3://").partition("/")
+        self._prefix = f"{path.strip('/')}/"
+        # Briefly, since a study's lock may be held. It is the worker that insists.
+        config = Config(
+            connect_timeout=3,
+            read_timeout=10,
+            retries={"mode": "standard", "total_max_attempts": 2},
+            max_pool_connections=40,
+        )
+        try:
+            self._s3 = boto3.Session().client("s3", config=config)
+        except (BotoCoreError, ValueError) as error:
+            raise GatetuneError(f"AWS's variables or files are at fault: {error}") from error
+
+    def drafts(self) -> None:
+        return None
+
+    def put(self, name: str, draft: Path) -> None:
+        with _s3_errors():
+            self._s3.upload_file(str(draft), self._bucket, self._prefix + name)
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with _s3_errors():
+            answer = self._s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
+            with closing(answer["Body"]) as body:
+                yield from body.iter_chunks(CHUNK_BYTES)
+
+    def exists(self, name: str) -> bool:
+        with suppress(FileNotFoundError), _s3_errors():
+            self._s3.head_object(Bucket=self._bucket, Key=self._prefix + name)
+            return True
+        return False
+
+    def delete(self, name: str) -> None:
+        for each in [name, *(inner for inner, _ in self.listing(f"{name}/"))]:
+            with suppress(FileNotFoundError), _s3_errors():
+                self._s3.delete_object(Bucket=self._bucket, Key=self._prefix + each)
+
+    def listing(self, folder: str = "") -> Iterator[tuple[str, float]]:
+        pages = self._s3.get_paginator("list_objects_v2")
+        with _s3_errors():
+            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + folder):
+                for item in page.get("Contents", ()):
+                    yield item["Key"].removeprefix(self._prefix), item["LastModified"].timestamp()
+
+
+@contextmanager
+def _s3_errors() -> Iterator[None]:
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        if isinstance(error, ClientError) and error.response["Error"]["Code"] in _NO_SUCH_FILE:
+            raise FileNotFoundError from error
+        raise UnavailableError("The store of blobs is not available.") from error
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,105 @@
+"""All of the service's state, and the one way to change it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import select
+
+from gatetune.errors import GatetuneError
+from gatetune.service.storage.blobs import Blobs
+from gatetune.service.storage.database import Database, Transaction, UnavailableError
+from gatetune.service.storage.news import News
+from gatetune.service.storage.tables import Installation
+
+# A file among the blobs that holds `Installation.swept_at`. Where it is missing the blobs are
+# elsewhere, and where it is ahead the database has been set back.
+STAMP = "last-sweep"
+
+logger = logging.getLogger(__name__)
+
+
+class Store:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self.database, self.blobs, self.news = database, blobs, News()
+        self._relay = None
+        if database.engine.dialect.name == "postgresql":
+            from gatetune.service.storage.postgresql import Relay
+
+            self._relay = Relay(database.engine, self.news)
+
+    @classmethod
+    def open(cls, database_url: str, blobs: Path | str) -> Self:
+        database = Database(database_url)
+        try:
+            return cls(database, _own_blobs(database, str(blobs).rstrip("/")))
+        except BaseException:
+            database.engine.dispose()
+            raise
+
+    def close(self) -> None:
+        if self._relay:
+            self._relay.close()
+        self.database.engine.dispose()
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self.database.read()
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A transaction. Its news is told, and its blobs are deleted, only if it commits."""
+        with self.database.write() as transaction:
+            yield transaction
+        self.news.announce(transaction.news)
+        if self._relay:
+            self._relay.send(transaction.news)
+        try:
+            for name in transaction.unnamed_blobs:
+                self.blobs.delete(name)
+        except (OSError, UnavailableError) as error:
+            logger.warning("Blobs are left for the next sweep: %s", error)
+
+    def require_blobs(self) -> None:
+        """Ask this before taking a blob for lost: its whole folder may be out of reach."""
+        if not self.blobs.exists(STAMP):
+            raise UnavailableError("The store of blobs is not available.")
+
+
+def installation(tx: Transaction) -> Installation:
+    """The one row, locked."""
+    return tx.scalars(select(Installation).with_for_update()).one()
+
+
+def read_stamp(blobs: Blobs) -> datetime | None:
+    text = b"".join(blobs.shelf.chunks(STAMP)).decode().strip()
+    return datetime.fromisoformat(text) if text else None
+
+
+def write_stamp(blobs: Blobs, time: datetime) -> None:
+    with blobs.scratch() as folder:
+        (folder / STAMP).write_text(time.isoformat())
+        blobs.shelf.put(STAMP, folder / STAMP)
+
+
+def _own_blobs(database: Database, location: str) -> Blobs:
+    """Servers with a folder each would not find one another's weights, and drop the best trials."""
+    try:
+        with database.write() as tx:
+            row = installation(tx)
+            blobs = Blobs(f"{location}/{row.id}")
+            if row.swept_at is None:
+                row.swept_at = tx.now
+                write_stamp(blobs, tx.now)
+            elif not blobs.exists(STAMP):
+                raise GatetuneError(
+                    f"The blobs of this database are not in {location}. Set GATETUNE_BLOBS to the "
+                    "folder or bucket that all its servers share. If they are lost for good, make "
+                    f"the empty file {blobs.location}/{STAMP} to go on without them."
+                )
+            return blobs
+    except (OSError, UnavailableError) as error:
+        cause = error.__cause__ or error
+        raise GatetuneError(f"The blobs cannot be kept in {location}: {cause}") from error
