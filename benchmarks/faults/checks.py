@@ -18,7 +18,7 @@ HISTORY = """
 CREATE TABLE history (run int, attempt int, before text, after text, lost bool);
 CREATE FUNCTION note_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
     INSERT INTO history VALUES (OLD.id, OLD.attempt, OLD.state, NEW.state,
-        NEW.crashes > OLD.crashes);
+        NEW.crashes > OLD.crashes OR NEW.losses > OLD.losses);
     RETURN NULL;
 END $$;
 CREATE TRIGGER note_change AFTER UPDATE ON trial_runs FOR EACH ROW
@@ -27,7 +27,7 @@ CREATE TRIGGER note_change AFTER UPDATE ON trial_runs FOR EACH ROW
 """
 _FINAL = {"complete", "pruned", "failed"}
 _LAST_WORDS = {"finished", "pruned", "diverged", "failed"}
-_LOST_THRICE = "Its worker was lost"
+_CRASHED_THRICE = "Its process was lost"
 
 
 def models_give_their_scores(cluster, studies):
@@ -89,7 +89,7 @@ def no_trial_is_finished_twice(cluster, studies):
 
 def no_trial_is_stuck_or_failed(cluster, studies):
     for run in cluster.sql("SELECT id, state, job, worker_id, reason FROM trial_runs"):
-        failed = run.state == "failed" and not run.reason.startswith(_LOST_THRICE)
+        failed = run.state == "failed" and not run.reason.startswith(_CRASHED_THRICE)
         if failed or run.state not in _FINAL or run.job or run.worker_id:
             yield str(run)
 

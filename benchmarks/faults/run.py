@@ -79,7 +79,7 @@ def _figures(cluster):
         "epochs": count("trial_epochs"),
         "acknowledged reports": len(checks.accepted(cluster)),
         "leases lost and granted again": count("history WHERE lost"),
-        "runs failed by three losses in a row": count("trial_runs WHERE state = 'failed'"),
+        "runs failed by three crashes in a row": count("trial_runs WHERE state = 'failed'"),
         "data sets prepared again": logs.count("is prepared again"),
         "models of ended studies trained again": logs.count("is trained again"),
         "answers that the database is away (503)": statuses[503],

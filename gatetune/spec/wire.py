@@ -33,7 +33,9 @@ CHECKPOINT_SECONDS = 30.0
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Label = Annotated[str, Field(max_length=200)]
 
-Outcome = Literal["finished", "paused", "pruned", "diverged", "failed", "returned", "crashed"]
+Outcome = Literal[
+    "finished", "paused", "pruned", "diverged", "failed", "returned", "crashed", "lost"
+]
 """How a lease ended.
 
 - `finished`: the last epoch is done, patience ran out, or the test split is scored.
@@ -45,6 +47,7 @@ Outcome = Literal["finished", "paused", "pruned", "diverged", "failed", "returne
   recalled, the worker is shutting down, or the device is full. In the last case the worker asks for
   no more work until one of its leases has ended. The server decides whether the run goes on.
 - `crashed`: the process died or hung with the run in it. A run is tried again a few times.
+- `lost`: the whole worker was killed, as the next on its machine tells. It counts as silence does.
 """
 
 
@@ -122,7 +125,7 @@ class Lease(Terms):
     checkpoint: str | None = None
     weights: str | None = None
     interim_weights: bool = Field(True, description="Whether unfinished weights are of use.")
-    alone: bool = Field(False, description="It crashed before: give it the device to itself.")
+    alone: bool = Field(False, description="It may crash others: give it the device to itself.")
 
     def outcome(self, epoch: int, best_value: float, *, finished: bool) -> Outcome | None:
         """How the lease ends after this epoch, or None to train on."""

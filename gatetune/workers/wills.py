@@ -19,7 +19,7 @@ _LAST_SEQUENCE = 2**31 - 1
 def write(folder: Path, worker: WorkerInfo, held: Iterable[LeaseKey]) -> None:
     reason = f"the worker on {worker.host} was killed."
     reports = [
-        Report(run=run, attempt=attempt, outcome="crashed", reason=reason) for run, attempt in held
+        Report(run=run, attempt=attempt, outcome="lost", reason=reason) for run, attempt in held
     ]
     will = Call(worker=worker, sequence=_LAST_SEQUENCE, reports=reports, leaving=True)
     with suppress(OSError):  # its leases would still expire

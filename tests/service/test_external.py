@@ -269,9 +269,9 @@ def test_the_databases_work_for_a_trial_is_the_same_at_20_000_trials(user, clien
         first = len(user.sql("SELECT id FROM trial_runs"))
         numbers = "WITH RECURSIVE n(i) AS (SELECT ? UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)"
         same = "study_id, repeat, seed, params, state, created_at, ended_at, epochs, seconds"
-        same += ", recalled"
-        into = f"trial_runs (trial, fingerprint, value, loss, attempt, crashes, {same})"
-        rows = f"SELECT i, i, i, i, 1, 0, {same} FROM n, trial_runs WHERE trial = 0"
+        same += ", recalled, crashes, losses"
+        into = f"trial_runs (trial, fingerprint, value, loss, attempt, {same})"
+        rows = f"SELECT i, i, i, i, 1, {same} FROM n, trial_runs WHERE trial = 0"
         user.sql(f"{numbers} INSERT INTO {into} {rows}", first, total)
         rows = "SELECT ?, 0, i, 1, 0, 0, i, 0 FROM n"
         user.sql(f"{numbers} INSERT INTO trial_epochs {rows}", first, total, study)

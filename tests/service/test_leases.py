@@ -8,6 +8,7 @@ from sqlalchemy import event
 
 from gatetune.service.scheduling.calls import expire_workers
 from gatetune.service.scheduling.clock import Timing
+from gatetune.service.scheduling.runs import MAX_LOSSES
 from gatetune.spec.wire import BLOB_PATH
 from tests.servers.databases import only_sqlite
 from tests.servers.programs import until
@@ -124,7 +125,7 @@ def test_a_run_resumes_from_its_checkpoint_and_replaces_its_curve_from_there(use
     lose_all_workers(user)
 
     new = second.lease()
-    assert (new.checkpoint, new.epochs_done, new.alone) == (saved.checkpoint, 4, True)
+    assert (new.checkpoint, new.epochs_done, new.alone) == (saved.checkpoint, 4, False)
     assert b"epoch 2" in user.http.get(BLOB_PATH + new.checkpoint).content
     second.score = lambda lease, epoch: rising(lease, epoch) if epoch <= 2 else 0.95
     replayed = new.model_copy(update={"epochs_done": 2})
@@ -136,7 +137,7 @@ def test_a_run_resumes_from_its_checkpoint_and_replaces_its_curve_from_there(use
     assert [path.name[-10:] for path in user.blobs("studies/*/*")] == ["-3.weights"]
 
 
-def test_a_run_that_keeps_killing_its_worker_fails_but_handing_back_is_free(user):
+def test_a_run_that_keeps_killing_its_process_fails_but_handing_back_is_free(user):
     study, worker = user.submit(), user.worker()
     lease = worker.lease()
     for _ in range(5):
@@ -146,12 +147,30 @@ def test_a_run_that_keeps_killing_its_worker_fails_but_handing_back_is_free(user
     assert user.trials(study)[0]["state"] == "waiting" and user.get("/v1/workers")["items"] == []
 
     worker = user.worker()
-    worker.lease([report(worker.lease(), outcome="crashed")])
+    assert worker.lease([report(worker.lease(), outcome="crashed")]).alone
     lose_all_workers(user)
-    worker.drain([report(worker.lease(), outcome="crashed", reason="signal 11")])
+    lease = worker.lease([report(worker.lease(), outcome="crashed")])
+    worker.drain([report(lease, outcome="crashed", reason="signal 11")])
     crashed, sound = user.trials(study)
     assert crashed["state"] == "failed" and "signal 11" in crashed["reason"]
     assert user.study(study)["result"]["trial"] == sound["number"]
+
+
+def test_a_run_outlives_many_machines_unless_it_never_gains_an_epoch(user):
+    study, worker, alone = user.submit(), user.worker(), []
+    for _ in range(MAX_LOSSES - 1):
+        alone.append(worker.lease().alone)
+        lose_all_workers(user)
+    assert alone == sorted(alone) and not alone[1] and alone[-1]
+    worker.call([worker.work(worker.lease(), stop_after=1)])
+    lose_all_workers(user)
+
+    for _ in range(MAX_LOSSES - 1):
+        assert user.trials(study)[0]["state"] == "waiting"
+        worker.call([report(worker.lease(), outcome="lost", reason="it was killed.")])
+    assert user.trials(study)[0]["reason"].endswith("in a row. The last time: it was killed.")
+    worker.drain()
+    assert user.study(study)["result"]["trial"] == 1
 
 
 def test_idle_workers_are_woken_by_a_new_study(user):

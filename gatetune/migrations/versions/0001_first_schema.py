@@ -177,6 +177,7 @@ def upgrade() -> None:
         sa.Column("last_worker_id", sa.Text(), nullable=True),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
+        sa.Column("losses", sa.Integer(), nullable=False),
         sa.Column("leased_at", sa.DateTime(), nullable=True),
         sa.Column("recalled", sa.Boolean(), nullable=False),
         sa.Column("lease_seconds", sa.Double(), nullable=True),

@@ -47,7 +47,7 @@ def expire_workers(store: Store, timing: Timing) -> None:
             its_studies = runs.locking(Study.id.in_(select(Run.study_id).where(holds)))
             for study in tx.scalars(its_studies).all():
                 for run in runs.find(tx, study, runs.is_open(), holds):
-                    runs.crash(tx, study, run, f"{worker.host} stopped answering.")
+                    runs.lose(tx, study, run, f"{worker.host} stopped answering.")
                 if study.phase == "search":
                     leaders.refresh(tx, study)
                 phases.advance(tx, study)

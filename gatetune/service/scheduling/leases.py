@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select
 
 from gatetune.config import TrialSpec
-from gatetune.service.scheduling import searching
+from gatetune.service.scheduling import runs, searching
 from gatetune.service.scheduling.clock import Timing
 from gatetune.service.storage.database import Transaction
 from gatetune.service.storage.tables import PreparedData, Run, Study
@@ -99,5 +99,5 @@ def _lease(tx: Transaction, study: Study, run: Run, terms: Terms, data: str) -> 
         checkpoint=run.checkpoint,
         weights=run.weights if is_test else None,
         interim_weights=run.repeat == 0,
-        alone=run.crashes > 0,
+        alone=runs.is_suspect(run),
     )

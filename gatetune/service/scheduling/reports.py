@@ -48,7 +48,7 @@ def _record_curve(tx: Transaction, run: Run, epochs: list[Epoch]) -> None:
         run.seconds = tx.scalar(select(func.sum(CurvePoint.seconds)).filter_by(**key)) or 0.0
     tx.connection().execute(NEW_POINTS, [key | epoch.model_dump() for epoch in epochs])
     if epochs[-1].epoch > run.epochs:
-        run.crashes = 0
+        run.crashes = run.losses = 0
     run.epochs = epochs[-1].epoch
     run.seconds += sum(epoch.seconds for epoch in epochs)
 
@@ -80,6 +80,8 @@ def _end_lease(tx: Transaction, study: Study, run: Run, report: Report) -> None:
             runs.queue(tx, study, run, run.job or "train")
         case "crashed":
             runs.crash(tx, study, run, report.reason or "its process died.")
+        case "lost":
+            runs.lose(tx, study, run, report.reason or "its worker was killed.")
         case "diverged" | "failed":
             study.unfit_trials += report.outcome == "diverged" and study.phase == "search"
             runs.end(tx, study, run, "failed", report.reason or f"It {report.outcome}.")

@@ -15,8 +15,11 @@ from gatetune.service.storage.tables import CurvePoint, Job, Json, Run, Study
 from gatetune.spec.api import ENDED, TrialState
 
 MAX_CRASHES = 3
+# Machines vanish through no fault of their runs. Yet a run can take one down, by using its memory.
+MAX_LOSSES = 12
 OUT_OF_TIME = "The study's time ran out."
 
+_LOSSES_BY_CHANCE = 3
 _LONGEST_REASON = 2000
 _LOCK = select(Study).where(Study.id == bindparam("study")).with_for_update()
 
@@ -137,13 +140,28 @@ def end(tx: Transaction, study: Study, run: Run, state: TrialState, reason: str 
 
 
 def crash(tx: Transaction, study: Study, run: Run, cause: str) -> None:
-    """Try the run again, unless it seems to be what kills its workers."""
+    """Try the run again, unless it seems to be what kills its process."""
     run.crashes += 1
     if run.crashes < MAX_CRASHES:
         queue(tx, study, run, run.job or "train")
     else:
-        reason = f"Its worker was lost {MAX_CRASHES} times in a row. The last time: {cause}"
+        reason = f"Its process was lost {MAX_CRASHES} times in a row. The last time: {cause}"
         end(tx, study, run, "failed", reason)
+
+
+def lose(tx: Transaction, study: Study, run: Run, cause: str) -> None:
+    """Try the run again, unless it seems to be what kills whole workers."""
+    run.losses += 1
+    if run.losses < MAX_LOSSES:
+        queue(tx, study, run, run.job or "train")
+    else:
+        reason = f"Its worker was lost {MAX_LOSSES} times in a row. The last time: {cause}"
+        end(tx, study, run, "failed", reason)
+
+
+def is_suspect(run: Run) -> bool:
+    """Such a run gets a device to itself, so that it cannot fail others."""
+    return run.crashes > 0 or run.losses > _LOSSES_BY_CHANCE
 
 
 def prune_paused(tx: Transaction, study: Study, reason: str) -> None:

@@ -227,7 +227,8 @@ class Run(Base):
     worker_id: Mapped[str | None]
     last_worker_id: Mapped[str | None]
     attempt: Mapped[int] = mapped_column(default=0)
-    crashes: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)  # of its process, since it last gained an epoch
+    losses: Mapped[int] = mapped_column(default=0)  # of its whole worker, likewise
     leased_at: Mapped[datetime | None]
     recalled: Mapped[bool] = mapped_column(default=False)  # its slot is due to another study
 
