@@ -19,6 +19,7 @@ from gatetune.config import TrialSpec
 from gatetune.training.devices import open_device
 from gatetune.training.trial import Trial
 from gatetune.training.work import finish
+from tests.servers.programs import until
 
 
 def timed(action):
@@ -65,7 +66,7 @@ def service_seconds(client, folder, name, configs):
     definition = hosting.on_splits(folder, name, space=space, start_from=listed, budget=budget)
     study = client.submit(definition | {"confirm": False})
     # The peer's clock leaves out the test score too.
-    seconds = timed(lambda: hosting.until(lambda: not searching(client.study(study.id)), 3600))
+    seconds = timed(lambda: until(lambda: not searching(client.study(study.id)), seconds=3600))
     client.wait(study.id)
     epochs = [trial.seconds for trial in client.trials(study.id, "complete")]
     return [epoch + (seconds - sum(epochs)) / len(epochs) for epoch in epochs]

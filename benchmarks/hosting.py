@@ -5,12 +5,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 
 from benchmarks import workloads
 from gatetune.client import Client, UnreachableError
 from gatetune.config import SPLITS
+from tests.servers.programs import until
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def serving(slots):
         server = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
         try:
             with Client(f"http://127.0.0.1:{port}", token) as client:
-                until(client.health)
+                wait_for_start(client)
                 yield client
         finally:
             server.terminate()
@@ -41,14 +41,12 @@ def ready(slots):
         yield client
 
 
-def until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+def wait_for_start(client):
+    def health():
         with suppress(UnreachableError):
-            if condition():
-                return
-        time.sleep(0.02)
-    raise TimeoutError(f"gave up after {seconds} s")
+            return client.health()
+
+    until(health, "the server's start")
 
 
 def on_splits(folder, name, **keys):

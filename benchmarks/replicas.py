@@ -40,7 +40,7 @@ def running(count, database_url, folder, *options):
             client = stack.enter_context(Client(f"http://127.0.0.1:{port}", token))
             replicas.append(Replica(port, token, client, psutil.Process(program.process.pid)))
         for replica in replicas:
-            hosting.until(replica.client.health)
+            hosting.wait_for_start(replica.client)
         yield replicas
 
 

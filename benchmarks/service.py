@@ -8,6 +8,7 @@ import statistics
 import time
 
 from benchmarks import hosting
+from tests.servers.programs import until
 
 
 def seconds_to_training(folder):
@@ -15,7 +16,7 @@ def seconds_to_training(folder):
     started = time.perf_counter()
     with hosting.serving(slots=2) as client:
         study = client.submit(hosting.on_splits(folder, "trec"))
-        hosting.until(lambda: client.study(study.id).state == "running")
+        until(lambda: client.study(study.id).state == "running")
         return time.perf_counter() - started
 
 
