@@ -115,6 +115,10 @@ class AutoSampler(BaseSampler):
         centre = self._centre.params
         for slot in self._space.varying(centre):
             if slot.key == key:
+                # Where the opposite move has paid, going back would repeat an earlier trial.
+                start = slot.domain.position(slot.domain.start)
+                if slot.domain.ordered and (gone := slot.domain.position(centre[key]) - start):
+                    direction = 1 if gone > 0 else -1
                 moved = self._space.changed(
                     centre, {key: neighbour(slot.domain, centre[key], direction)}
                 )

@@ -252,3 +252,10 @@ def test_auto_prefers_a_cheap_leader_that_is_nearly_as_good():
     ]
     widths = [params["hidden_size"] for params in propose(resolved, history, range(11, 51))]
     assert statistics.median(widths) == 32
+
+
+def test_auto_goes_on_where_a_move_paid_and_never_straight_back():
+    resolved = study({"learning_rate": {"low": 1e-5, "high": 10, "log": True}})
+    history = run(resolved, 3, lambda params: params["learning_rate"])
+    first, second, third = (trial.params["learning_rate"] for trial in history)
+    assert first < second < third

@@ -44,6 +44,8 @@ def promotions(tx: Transaction, study: Study) -> list[int]:
         return []
     tx.flush()
     reached = {rung: entries(tx, study, rung) for rung in ladder.rungs(study.plan.max_epochs)}
+    if study.trial_count > ladder.RUNG_WINDOW:
+        _add_latecomers(tx, study, reached)
     by_arm = [
         ladder.promotions(
             {rung: arms[arm] for rung, arms in reached.items()}, closing=is_closing(study)
@@ -101,6 +103,37 @@ def entries(tx: Transaction, study: Study, rung: int) -> list[list[ladder.Entry]
                 ladder.Entry(trial, plan.loss(value), paused, tie_break or 0.0)
             )
     return arms
+
+
+def _add_latecomers(
+    tx: Transaction, study: Study, reached: dict[int, list[list[ladder.Entry]]]
+) -> None:
+    """Among many slots, a slow trial pauses when a whole window of newer ones has passed it."""
+    plan = study.plan
+    values = {"study": study.id, "window": ladder.RUNG_WINDOW}
+    for trial, rung, value, tie_break in tx.connection().execute(_just_paused_query(), values):
+        others = reached[rung][trial % plan.arm_count] if rung in reached else []
+        if others and trial < others[-1].trial:
+            others.insert(0, ladder.Entry(trial, plan.loss(value), True, tie_break or 0.0))
+
+
+@cache
+def _just_paused_query() -> Executable:
+    """The last point of each paused trial among those that changed last."""
+    study_id = bindparam("study", type_=Text)
+    changed = (
+        select(Run.trial, Run.epochs, Run.state)
+        .where(Run.study_id == study_id, Run.revision.is_not(None))
+        .order_by(Run.revision.desc())
+        .limit(bindparam("window", type_=Integer))
+        .subquery()
+    )
+    last = select(CurvePoint).filter_by(
+        study_id=study_id, repeat=0, trial=changed.c.trial, epoch=changed.c.epochs
+    )
+    scores = (CurvePoint.value, CurvePoint.validation_loss)
+    columns = (last.with_only_columns(score).scalar_subquery() for score in scores)
+    return select(changed.c.trial, changed.c.epochs, *columns).where(changed.c.state == "paused")
 
 
 @cache
