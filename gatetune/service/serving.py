@@ -74,10 +74,7 @@ class Models:
         with self._store.read() as tx:
             blob = studies.row(tx, study_id).data.blob
         with self._store.blobs.scratch() as folder:
-            try:
-                dataset = Dataset.load(self._store.blobs.copy(blob, folder))
-            except LostBlobError:
-                raise ConflictError("The study's validation data is missing or damaged.") from None
+            dataset = Dataset.load(self._store.blobs.copy(blob, folder))
         return mistakes.find(predictor, dataset)
 
     def _load(self, study_id: str, _weights: str | None) -> "Predictor":

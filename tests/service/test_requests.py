@@ -192,7 +192,7 @@ def test_a_server_that_cannot_start_says_why(user, tmp_path):
     app.state.parts.store.database.engine.dispose()
     (tmp_path / "b.db").write_text("not a database, but long enough to be read as one" * 9)
     for url in (f"sqlite:///{tmp_path}/b.db", "sqlite://", "mysql://here/db", "nonsense"):
-        with pytest.raises(GatetuneError, match="database|DATABASE_URL"):
+        with pytest.raises(GatetuneError, match=r"database|DATABASE_URL"):
             create_app(url, tmp_path, TOKEN)
     with pytest.raises(GatetuneError, match="token"):
         create_app(f"sqlite:///{tmp_path}/a.db", tmp_path, " ")
