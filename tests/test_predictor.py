@@ -107,6 +107,19 @@ def test_forecast_gives_the_test_score(study):
     assert np.mean(np.square(errors)) == pytest.approx(it.score, rel=1e-4)
 
 
+def test_a_tables_rows_for_the_times_to_come_are_what_is_forecast(study, tmp_path):
+    it = study("forecast")
+    dates = sorted({row["date"] for row in it.rows})[-3:]
+    past = [row for row in it.rows if row["date"] not in dates]
+    table = pd.DataFrame(past + [row | {"sales": None} for row in it.rows if row not in past])
+    table[::-1].to_csv(tmp_path / "planned.csv", index=False)
+    predictions = it.model.predict(past)
+    assert [each["times"] for each in predictions] == [dates] * 3
+    assert it.model.predict(table) == predictions
+    from_file = it.model.predict(it.model.read_inputs(tmp_path / "planned.csv"))
+    assert sorted(from_file, key=str) == sorted(predictions, key=str)
+
+
 def test_a_forecast_of_several_targets_with_gaps_gives_the_test_score(tmp_path):
     values = np.random.default_rng(0).normal(size=(100, 4)).cumsum(axis=0) * [1, 100, 1, 5]
     values[[91, 92, 95], [0, 2, 1]] = np.nan
@@ -190,7 +203,7 @@ def test_a_bad_history_is_named(study):
     it = study("forecast")
     good = [row for row in it.rows if row["shop"] == "north"]
     for bad, message in [
-        (good[:9], "covers 9 steps, and the model reads the last 10"),
+        (good[:9], "covers 9 steps of 'north', and the model reads the last 10"),
         (good + good[:1], "occurs twice"),
         ([row | {"shop": "moon"} for row in good], "series 'moon'"),
         (good[:10] + [row | {"shop": "station"} for row in good[10:]], "several series"),

@@ -1,8 +1,10 @@
 """From the past of a series to its next values."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -59,12 +61,18 @@ class ForecastCodec(Codec):
             else:
                 cells[key.name] = column.texts().to_numpy()
         series = self._series_of(table)
-        ends = np.unique(series, return_counts=True)[1].cumsum()
-        groups = np.split(np.argsort(series, kind="stable"), ends[:-1])
+        past = np.flatnonzero(self._is_past(table, series))
+        ends = np.unique(series[past], return_counts=True)[1].cumsum()
+        groups = np.split(past[np.argsort(series[past], kind="stable")], ends[:-1])
         return [{name: each[rows].tolist() for name, each in cells.items()} for rows in groups]
 
     def arrange(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        return by_series(inputs, self.index.series) if all(map(is_row, inputs)) else inputs
+        if not all(map(is_row, inputs)):
+            return inputs
+        with suppress(InputError):  # `encode` meets it again, and then the input can be named
+            table = as_table(records_of(inputs, self._columns), self.reading)
+            inputs = list(compress(inputs, self._is_past(table, self._series_of(table))))
+        return by_series(inputs, self.index.series)
 
     def encode(self, inputs: Sequence[Any]) -> LastWindows:
         histories = [records_of(history, self._columns) for history in inputs]
@@ -74,9 +82,11 @@ class ForecastCodec(Codec):
         if (times.dtype.kind == "M") != self.clock.dated:
             raise InputError(f"should have {'dates' if self.clock.dated else 'numbers'} as times")
         timeline = Timeline.of(times, owners, table.error, self.clock)
-        if (fewest := timeline.lengths.min()) < self.window:
-            raise InputError(f"covers {fewest} steps, and the model reads the last {self.window}")
         series = self._series_of(table)
+        if (fewest := timeline.lengths.min()) < self.window:
+            name = self.series[series[timeline.last_rows[timeline.lengths.argmin()]]]
+            span = f"{fewest} steps of {quoted(name)}" if name else f"{fewest} steps"
+            raise InputError(f"covers {span}, and the model reads the last {self.window}")
         if (series != series[timeline.last_rows][owners]).any():
             raise InputError("has rows of several series: give each as an input of its own")
         values = self.channels.read([table], timeline, series)
@@ -108,6 +118,16 @@ class ForecastCodec(Codec):
             if self.index.series:
                 predictions[-1]["series"] = self.series[series]
         return predictions
+
+    def _is_past(self, table: Table, series: Array) -> Array:
+        """Rows after their series' last known target are what a table wants forecast."""
+        targets = self.channels.numbers[: self.channels.targets]
+        values = [to_numbers(target.column.find(table, "data.target")) for target in targets]
+        known = ~np.isnan(values).all(axis=0)
+        ranks = np.unique(self.index.read_times([table], series)[0], return_inverse=True)[1]
+        last = np.full(len(self.series), -1)
+        np.maximum.at(last, series[known], ranks[known])
+        return np.asarray((ranks <= last[series]) | (last[series] < 0))
 
     def _series_of(self, table: Table) -> Array:
         found = self.index.read_series([table])

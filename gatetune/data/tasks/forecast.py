@@ -106,9 +106,10 @@ def _read(request: Request, by_split: Tables) -> _Laid:
 
     def refuse(row: int, message: str, field: str) -> InputError:
         table, row = locate(tables, row)
-        if field == "data.series" and not index.series:
-            texts = [column for column in table.columns if kind_of(column) == "text"]
-            message += ". If the file has several series, name the columns that tell them apart"
+        if field == "data.series":
+            named = {key.name for key in index.series}
+            texts = [c for c in table.columns if kind_of(c) == "text" and c.name not in named]
+            message += ". If the file has several series, name all columns that tell them apart"
             message += f", such as {names_of(texts)}" if texts else ""
             message += ". Else remove the row or, if the clocks went back, give times their zone"
         return table.error(row, message, field)
