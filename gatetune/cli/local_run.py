@@ -10,7 +10,7 @@ from gatetune.cli.hosting import embedded
 from gatetune.cli.saving import check_destination
 from gatetune.cli.terminal import say_json, show_log
 from gatetune.client import ApiError, Client
-from gatetune.client.conversions import format_of
+from gatetune.client.conversions import SUFFIXES
 from gatetune.client.progress import POLL_SECONDS, Bar
 from gatetune.console import note
 from gatetune.errors import InputError
@@ -32,8 +32,8 @@ def run_here(
     show_log(logging.WARNING)
     if output:
         check_destination(output)
-        if format_of(output) in ("csv", "optuna"):
-            raise InputError("should name a model's file, such as model.zip", "--output")
+        if output.suffix.lower() not in (SUFFIXES["bundle"], SUFFIXES["onnx"]):
+            raise InputError("should name a model's file: model.zip, or model.onnx", "--output")
     # The slots come first, to load their kernels while the server starts and reads the data.
     with (
         Supervisor(device, slots) as supervisor,

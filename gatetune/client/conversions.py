@@ -28,7 +28,10 @@ SUFFIXES: dict[Format, str] = {"bundle": ".zip", "onnx": ".onnx", "csv": ".csv",
 
 def format_of(path: Path) -> Format:
     """What a file of this name should hold."""
-    return next((name for name in SUFFIXES if path.suffix.lower() == SUFFIXES[name]), "bundle")
+    for name, suffix in SUFFIXES.items():
+        if path.suffix.lower() == suffix:
+            return name
+    raise InputError(f"{path} should end in .zip or .onnx for a model, or .csv or .db for trials")
 
 
 @contextmanager

@@ -29,7 +29,8 @@ def follow(transport: Transport, study_id: str, after: int) -> Iterator[Event]:
         headers = {"Accept": "text/event-stream", "Last-Event-ID": str(after)}
         response = transport.send("GET", f"{url}/events", headers=headers, stream=True)
         with closing(response), suppress(*_BROKEN):
-            for sent in httpx2.EventSource(response):
+            # A study with thousands of classes is over the library's limit of 1 MiB.
+            for sent in httpx2.EventSource(response, max_event_size=None):
                 if sent.event in _DOCUMENTS:
                     after = int(sent.id)
                     yield Event(after, transport.parse(_DOCUMENTS[sent.event], sent.data))

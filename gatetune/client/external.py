@@ -127,6 +127,8 @@ def run_trial(trial: Trial, train: Train) -> None:
 
 def _number(value: SupportsFloat) -> float | str:
     """JSON has no NaN or infinity, so those travel as text."""
+    if isinstance(value, bool):  # as from `return trial.report(...)`
+        raise TypeError(f"a trial's value should be a number, not {value}")
     number = float(value)
     return number if math.isfinite(number) else str(number)
 

@@ -38,6 +38,8 @@ class UnreachableError(GatetuneError):
 
 def route(*parts: str | int) -> str:
     """A path under /v1. No id in it can lead to another route."""
+    if documents := [type(part).__name__ for part in parts if isinstance(part, BaseModel)]:
+        raise InputError(f"give the {documents[0]}'s id or number, not the {documents[0]} itself")
     if any(not str(part).strip(".") for part in parts):
         raise InputError("an id cannot be empty, or dots alone")
     return "/v1/" + "/".join(quote(str(part), safe="") for part in parts)

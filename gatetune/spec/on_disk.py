@@ -12,6 +12,11 @@ from gatetune.spec.definition import DataSpec, StudyDefinition
 from gatetune.spec.documents import MAX_BYTES
 from gatetune.spec.parsing import parse_definition, validate_definition
 
+DATA_SUFFIXES = {
+    *(".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".xlsx"),
+    *(".conll", ".conllu", ".ts", ".npz", ".gz"),
+}
+
 _UPLOADED = re.compile(r"[0-9a-f]{64}(/.+)?")
 
 
@@ -26,8 +31,10 @@ class LocalStudy:
 def read_study(study: str | os.PathLike[str] | Mapping[str, Any]) -> LocalStudy:
     """Paths count from the study's file or, in a mapping, from the working folder."""
     if isinstance(study, Mapping):
-        return _with_files(validate_definition(_paths_as_text(study)), Path())
+        return _with_files(validate_definition(_plain(study, "")), Path())
     path = Path(study).expanduser()
+    if path.suffix.lower() in DATA_SUFFIXES:
+        raise InputError(f"{path} is data, not a study. `gatetune init` writes a study for it.")
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -39,12 +46,20 @@ def read_study(study: str | os.PathLike[str] | Mapping[str, Any]) -> LocalStudy:
     )
 
 
-def _paths_as_text(document: Mapping[str, Any]) -> dict[str, Any]:
-    data = document.get("data")
-    if not isinstance(data, Mapping):
-        return dict(document)
-    paths = {key: os.fspath(value) for key, value in data.items() if isinstance(value, os.PathLike)}
-    return {**document, "data": {**data, **paths}}
+def _plain(value: Any, field: str) -> Any:
+    """A script's paths, ranges and NumPy values as a study file would have them."""
+    match value:
+        case os.PathLike():
+            return os.fspath(value)
+        case Mapping():
+            return {key: _plain(each, f"{field}.{key}".lstrip(".")) for key, each in value.items()}
+        case tuple([int() | float() as low, int() | float() as high]) if field.startswith("space."):
+            # Some tuners read such a pair as a range, and others as two choices.
+            choices, span = [low, high], {"low": low, "high": high}
+            raise InputError(f"write {span} for a range, or {choices} for two choices", field)
+        case list() | tuple() | range():
+            return [_plain(each, field) for each in value]
+    return value.tolist() if getattr(value, "ndim", None) in (0, 1) else value
 
 
 def _with_files(definition: StudyDefinition, folder: Path) -> LocalStudy:

@@ -11,6 +11,7 @@ from gatetune.data.prepare import prepare
 from gatetune.data.readers import Source
 from gatetune.data.tasks import load_task
 from gatetune.errors import InputError
+from gatetune.spec.on_disk import read_study
 from tests.home import EXTERNAL
 
 ROWS = 60
@@ -111,3 +112,25 @@ def test_trials_become_a_frame_in_which_no_parameter_hides_a_field(client):
     assert list(frame.index) == [0, 1, 2]
     assert list(frame["value"]) == list(frame["params.value"] / 2)
     assert set(frame["kind"]) == {"a"}
+
+
+def test_a_space_takes_numpys_values_and_ranges():
+    space = {"rate": np.logspace(-2, -1, 2), "width": [np.int64(8)], "depth": range(1, 4)}
+    with on_disk(EXTERNAL | {"space": space, "seed": np.int64(3)}) as local:
+        plain = {"rate": [0.01, 0.1], "width": [8], "depth": [1, 2, 3]}
+        assert local == read_study(EXTERNAL | {"space": plain, "seed": 3})
+
+
+def test_a_pair_is_taken_for_neither_a_range_nor_choices(client):
+    with pytest.raises(InputError, match=r"space\.rate: write .'low': 0.1, 'high': 2. for a range"):
+        client.submit(EXTERNAL | {"space": {"rate": (0.1, 2)}})
+
+
+def test_a_scripts_slips_are_named(client):
+    study = client.submit(EXTERNAL)
+    with pytest.raises(InputError, match="the Study's id"):
+        client.wait(study)
+    with pytest.raises(InputError, match=r"trials\.xlsx should end in"):
+        client.download(study.id, "trials.xlsx")
+    study = client.optimize(study.id, lambda trial: trial.report(0.5))
+    assert "should be a number, not True" in study.error

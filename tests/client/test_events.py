@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import httpx2
 import pytest
 
@@ -51,3 +53,11 @@ def test_the_events_of_a_deleted_study_end_in_a_refusal(client):
     with pytest.raises(ApiError) as refusal:
         list(events)
     assert refusal.value.status == 404
+
+
+def test_an_event_may_be_larger_than_a_mebibyte(client, definition):
+    labels = [f"{number:0>200}" for number in range(6000)]
+    rows = (f"w{row} w{row % 7},{label}\n" for row, label in enumerate(labels * 3))
+    Path(definition["data"]["train"]).write_text("text,label\n" + "".join(rows))
+    study = client.cancel(client.submit(definition).id)
+    assert list(client.events(study.id))[-1].document.data["classes"] == labels
