@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,21 +11,24 @@ from typer import Argument, Context, Option
 from gatetune.errors import GatetuneError, InputError
 
 _COMPLETIONS = 50
-_DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".conllu", ".ts", ".npz", ".gz")
 
 
 def complete_study(context: Context, incomplete: str) -> list[tuple[str, str]]:
     """For the shell: the ids of the latest studies, with their names."""
     from gatetune.cli.connecting import connected
-    from gatetune.console import printable
 
     with suppress(GatetuneError), connected(context.params.get("server"), 0) as client:
         return [
-            (study.id, printable(f"{study.name or study.task}, {study.state}"))
+            (_inert(study.id), f"{_inert(study.name or study.task)}, {study.state}")
             for study in islice(client.studies(), _COMPLETIONS)
             if study.id.startswith(incomplete)
         ]
     return []
+
+
+def _inert(text: str) -> str:
+    """zsh evaluates what it is offered, and Typer's quoting lets a backslash through."""
+    return re.sub(r"[^\w .-]", "_", text)
 
 
 def refuse_before_subcommand(context: Context) -> None:
@@ -33,19 +37,11 @@ def refuse_before_subcommand(context: Context) -> None:
         raise InputError(f"put the options after `{context.invoked_subcommand}`")
 
 
-def _not_data(context: Context, study: Path) -> Path:
-    if not context.resilient_parsing and study.suffix.lower() in _DATA_SUFFIXES:
-        raise InputError(f"{study} is data, not a study. `gatetune init` writes a study for it.")
-    return study
-
-
 _STUDY_ID = Argument(
     metavar="STUDY", help="An id from `gatetune studies`.", autocompletion=complete_study
 )
 
-StudyFile = Annotated[
-    Path, Argument(metavar="STUDY", help="A study's YAML or JSON file.", callback=_not_data)
-]
+StudyFile = Annotated[Path, Argument(metavar="STUDY", help="A study's YAML or JSON file.")]
 StudyId = Annotated[str, _STUDY_ID]
 OptionalStudyId = Annotated[str | None, _STUDY_ID]
 
@@ -75,7 +71,7 @@ Output = Annotated[
         "-o",
         metavar="FILE",
         dir_okay=False,
-        help="Save the model here: as ONNX if the name ends in .onnx, else as a bundle.",
+        help="Save the model here: a bundle as .zip, or ONNX as .onnx.",
     ),
 ]
 Version = Annotated[bool, Option("--version", help="Print the version.")]

@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx2
 import pytest
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from gatetune.cli import app
 from gatetune.client import ApiError, Client
@@ -68,6 +69,13 @@ def test_bash_completes_commands_options_and_studies(study):
         ["bash", "-c", script, "bash", study.id[:-1]], env=os.environ | {"PATH": path}, text=True
     )
     assert output.splitlines() == ["watch", "--slots", study.id]
+
+
+def test_zsh_is_offered_nothing_that_it_would_run(client):
+    study = client.submit(EXTERNAL | {"name": 'größe \\$(date) \\`id\\` \\"'}).id
+    asked = {"_GATETUNE_COMPLETE": "complete_zsh", "_TYPER_COMPLETE_ARGS": f"_ watch {study}"}
+    offer = CliRunner().invoke(app, env=asked, prog_name="gatetune").stdout
+    assert offer.strip() == f"""_arguments '*: :(("{study}":"größe ___date_ __id__ __, queued"))'"""
 
 
 def test_a_token_is_made_listed_and_revoked(client):
