@@ -1,5 +1,7 @@
 """Commands for a trained model: predict and export."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,15 +38,16 @@ def predict(
     server: ServerUrl = None,
     as_json: Json = False,
 ) -> None:
-    """Predict with a model, one line for each input.
+    """Predict with a model, for inputs or for a file.
 
     A bundle's file needs no server.
     """
     if bool(inputs) == bool(file):
         raise InputError("give the inputs either as arguments or with --file")
+    _refuse_file_names(inputs or [])
     bundle = _file_named(model) or _bundle_of(model, server)
 
-    from gatetune.cli.describe import prediction_line
+    from gatetune.cli.describe import prediction_lines
     from gatetune.cli.terminal import say, say_json
     from gatetune.predictor import load
 
@@ -53,12 +56,16 @@ def predict(
         raw = predictor.read_inputs(file)
     else:
         raw = [text if predictor.reads_text else _parsed(text) for text in inputs or ()]
-    predictions = predictor.predict(raw)
+    try:
+        predictions = predictor.predict(raw)
+    except InputError as error:
+        raise _in_file(error, file) if file else error from None
     if as_json:
         say_json({"predictions": predictions})
     else:
         for prediction in predictions:
-            say(prediction_line(prediction))
+            for line in prediction_lines(prediction):
+                say(line)
 
 
 def export(
@@ -105,6 +112,22 @@ def export(
     size = output.stat().st_size
     document = {"path": str(output), "format": kind, "size": size}
     tell(document, f"Saved {output} ({size:,} bytes).", as_json)
+
+
+def _refuse_file_names(inputs: list[str]) -> None:
+    """A model of text would gladly classify the name."""
+    from gatetune.spec.on_disk import DATA_SUFFIXES
+
+    for text in inputs:
+        if Path(text).suffix.lower() in DATA_SUFFIXES and os.path.isfile(text):  # noqa: PTH113
+            raise InputError(f"{text} is a file; to predict for what it holds, put --file first")
+
+
+def _in_file(error: InputError, file: Path) -> InputError:
+    """The user of a file has no list called `inputs`, and counts from 1."""
+    found = re.fullmatch(r"inputs\[(\d+)\]", error.field or "")
+    place = f"{file}, input {int(found[1]) + 1}" if found else file
+    return InputError(f"{place}: {error.message}")
 
 
 def _file_named(model: str) -> Path | None:

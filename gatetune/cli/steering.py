@@ -1,5 +1,6 @@
 """Commands that pause, change and end a server's studies."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -8,23 +9,18 @@ from gatetune.cli.options import Json, ServerUrl, StudyId
 from gatetune.errors import InputError
 
 if TYPE_CHECKING:
+    from gatetune.client import Client
     from gatetune.spec.api import Study
 
 
 def pause(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Free a study's slots and stop its clock."""
-    from gatetune.cli.connecting import connected
-
-    with connected(server) as client:
-        _confirm(client.pause(study), as_json)
+    _steer(lambda client: client.pause(study), server, as_json)
 
 
 def resume(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Let a paused study go on."""
-    from gatetune.cli.connecting import connected
-
-    with connected(server) as client:
-        _confirm(client.resume(study), as_json)
+    _steer(lambda client: client.resume(study), server, as_json)
 
 
 def change(
@@ -41,33 +37,32 @@ def change(
 
     A larger budget reopens a completed study, which then needs `gatetune serve` to train.
     """
-    from gatetune.cli.connecting import connected
-
     given = {"trials": trials, "seconds": seconds}
     budget = {key: value for key, value in given.items() if value is not None}
     if not budget and priority is None:
         raise InputError("give --trials, --seconds or --priority")
-    with connected(server) as client:
-        _confirm(client.change(study, budget=budget, priority=priority), as_json)
+    _steer(lambda client: client.change(study, budget=budget, priority=priority), server, as_json)
 
 
 def cancel(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Stop a study. Its trials and its best model so far are kept."""
-    from gatetune.cli.connecting import connected
-
-    with connected(server) as client:
-        _confirm(client.cancel(study), as_json)
+    _steer(lambda client: client.cancel(study), server, as_json)
 
 
 def delete(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> None:
     """Remove a study with its trials and its model."""
-    from gatetune.cli.connecting import connected
+    _steer(lambda client: client.delete(study), server, as_json, "deleted")
+
+
+def _steer(
+    action: Callable[["Client"], "Study"], server: str | None, as_json: bool, fate: str = ""
+) -> None:
+    from gatetune.cli.connecting import connected, has_server
+    from gatetune.cli.terminal import tell
+    from gatetune.console import note
 
     with connected(server) as client:
-        _confirm(client.delete(study), as_json, "deleted")
-
-
-def _confirm(study: "Study", as_json: bool, fate: str | None = None) -> None:
-    from gatetune.cli.terminal import tell
-
+        study = action(client)
     tell(study, f"Study {study.id} is {fate or study.state}.", as_json)
+    if not fate and study.state in ("queued", "running") and not has_server(server):
+        note("No server runs, so it waits for `gatetune serve`.", "yellow")

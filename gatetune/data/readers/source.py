@@ -62,7 +62,7 @@ def check_file(source: Source, limit: int | None = None) -> None:
     """Refuses a file that is absent, damaged or too large, before any of it is kept in memory."""
     try:
         if not (size := source.path.stat().st_size):
-            raise source.error("is empty")
+            raise source.error("is empty" if source.path.is_file() else "is a pipe, not a file")
         if size > limits.UPLOAD_BYTES:
             raise source.error(f"is over the limit of {limits.UPLOAD_BYTES / limits.GIB:g} GiB")
         with open_bytes(source) as file:
