@@ -2,10 +2,11 @@
 
 from datetime import timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 
 from gatetune.service.paging import Paging
 from gatetune.service.scheduling.clock import Timing
+from gatetune.service.storage.database import Transaction
 from gatetune.service.storage.store import Store
 from gatetune.service.storage.tables import Run, Worker
 from gatetune.spec import api
@@ -26,5 +27,8 @@ def page(store: Store, timing: Timing, paging: Paging) -> api.Page[api.Worker]:
                 seen_at=row.seen_at,
             )
 
-        alive = Worker.seen_at >= tx.now - timedelta(seconds=timing.lease)
-        return paging.page(tx, select(Worker).where(Worker.present, alive), Worker.id, document)
+        return paging.page(tx, select(Worker).where(connected(tx, timing)), Worker.id, document)
+
+
+def connected(tx: Transaction, timing: Timing) -> ColumnElement[bool]:
+    return Worker.present & (Worker.seen_at >= tx.now - timedelta(seconds=timing.lease))

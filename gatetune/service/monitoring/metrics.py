@@ -1,7 +1,6 @@
 """Prometheus metrics. No label holds anything that a user chose, so their number is bounded."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import get_args
 
 from prometheus_client import (
@@ -20,6 +19,7 @@ from gatetune.service.scheduling.clock import Timing
 from gatetune.service.storage.database import Transaction, UnavailableError
 from gatetune.service.storage.store import Store
 from gatetune.service.storage.tables import Study, Worker
+from gatetune.service.workers import connected
 from gatetune.spec.api import TRIAL_STATES, StudyState
 
 _LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
@@ -82,9 +82,8 @@ def _of_studies(tx: Transaction) -> Iterator[GaugeMetricFamily]:
 
 
 def _of_workers(tx: Transaction, timing: Timing) -> Iterator[GaugeMetricFamily]:
-    alive = Worker.seen_at >= tx.now - timedelta(seconds=timing.lease)
     totals = select(func.count(), func.coalesce(func.sum(Worker.slots), 0))
-    workers, slots = tx.execute(totals.where(Worker.present, alive)).one()
+    workers, slots = tx.execute(totals.where(connected(tx, timing))).one()
     yield _gauge("workers", "Connected workers.", workers)
     yield _gauge("slots", "Slots of the connected workers.", slots)
 

@@ -142,21 +142,15 @@ def end(tx: Transaction, study: Study, run: Run, state: TrialState, reason: str 
 def crash(tx: Transaction, study: Study, run: Run, cause: str) -> None:
     """Try the run again, unless it seems to be what kills its process."""
     run.crashes += 1
-    if run.crashes < MAX_CRASHES:
-        queue(tx, study, run, run.job or "train")
-    else:
-        reason = f"Its process was lost {MAX_CRASHES} times in a row. The last time: {cause}"
-        end(tx, study, run, "failed", reason)
+    reason = f"Its process was lost {MAX_CRASHES} times in a row. The last time: {cause}"
+    _retry_or_fail(tx, study, run, run.crashes < MAX_CRASHES, reason)
 
 
 def lose(tx: Transaction, study: Study, run: Run, cause: str) -> None:
     """Try the run again, unless it seems to be what kills whole workers."""
     run.losses += 1
-    if run.losses < MAX_LOSSES:
-        queue(tx, study, run, run.job or "train")
-    else:
-        reason = f"Its worker was lost {MAX_LOSSES} times in a row. The last time: {cause}"
-        end(tx, study, run, "failed", reason)
+    reason = f"Its worker was lost {MAX_LOSSES} times in a row. The last time: {cause}"
+    _retry_or_fail(tx, study, run, run.losses < MAX_LOSSES, reason)
 
 
 def is_suspect(run: Run) -> bool:
@@ -207,6 +201,13 @@ def touch(study: Study, run: Run) -> None:
     """Make an event of a change to a trial. It takes the place of the trial's earlier event."""
     if run.repeat == 0:
         run.revision = study.revision = study.revision + 1
+
+
+def _retry_or_fail(tx: Transaction, study: Study, run: Run, retry: bool, reason: str) -> None:
+    if retry:
+        queue(tx, study, run, run.job or "train")
+    else:
+        end(tx, study, run, "failed", reason)
 
 
 def _move(
