@@ -102,6 +102,8 @@ def test_from_an_upload_to_a_downloaded_model(page, user, start_worker):
     file = {"name": "new.txt", "mimeType": "text/plain", "buffer": b"sun w1\nsnow w2\n"}
     box.get_by_label("Or a file").set_input_files(file)
     expect(box.get_by_role("heading", level=4)).to_have_text([WARM, COLD])
+    predictions = json.loads(downloaded(page, "Download all 2"))["predictions"]
+    assert [each["label"] for each in predictions] == [WARM, COLD]
     assert_no_markup(page)
 
     page.get_by_role("link", name="Workers").click()

@@ -112,3 +112,7 @@ export function save(name, blob) {
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+export function saveJson(name, value) {
+  save(name, new Blob([JSON.stringify(value, null, 2)]));
+}

@@ -146,6 +146,9 @@ export function slicesPanel({ feed, filter, open }) {
     if (!grid.isConnected) fill(panel.body, grid);
     const shown = scales.thinned(ranked, MOST_SLICE_POINTS);
     for (const [place, each] of axes.entries()) {
+      const cell = grid.children[place];
+      cell.hidden = shown.every((trial) => scales.coordinate(each, trial) === null);
+      if (cell.hidden) continue;
       // The trials of one choice are spread out, each by an amount of its own.
       const spread = (trial) =>
         each.scale === "choices" ? ((trial.number * 0.618) % 1) * 0.4 - 0.2 : 0;
@@ -158,7 +161,7 @@ export function slicesPanel({ feed, filter, open }) {
       const yaxis = { ...scales.scoreAxis(study, ranked), title: null };
       const layout = { height: 190, showlegend: false, xaxis: scales.keyAxis(each), yaxis };
       await plot(
-        grid.children[place],
+        cell,
         `The score against ${each.key}`,
         marks(study, shown, x, detail),
         layout,

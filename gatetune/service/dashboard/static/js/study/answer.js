@@ -1,7 +1,7 @@
 // What the study found, in plain words, with the model to take away.
 
 import * as api from "../api.js";
-import { facts, fill, h, save, table } from "../dom.js";
+import { facts, fill, h, saveJson, table } from "../dom.js";
 import { NONE, count, plural, score, setting } from "../format.js";
 import { attempt, errorLine } from "../forms.js";
 import { hasEnded } from "./progress.js";
@@ -21,10 +21,8 @@ export function answerCard(feed) {
   const button = (style, text, action) =>
     h(`button${style}`, { onclick: () => attempt(element, action) }, text);
   const { id, task } = feed.study;
-  const configuration = () => {
-    const text = JSON.stringify((feed.study.result ?? feed.study.best).params, null, 2);
-    save(`${id}-configuration.json`, new Blob([text]));
-  };
+  const configuration = () =>
+    saveJson(`${id}-configuration.json`, (feed.study.result ?? feed.study.best).params);
   const model = (format, ending) => () =>
     api.download(`${feed.path}/model?format=${format}`, `${id}.${ending}`);
   fill(

@@ -1,7 +1,7 @@
 // A box to try the model on a typed input, or on a file.
 
 import * as api from "../api.js";
-import { bars, h, table } from "../dom.js";
+import { bars, h, saveJson, table } from "../dom.js";
 import { count, number, percent } from "../format.js";
 import { attempt, field, form } from "../forms.js";
 import { NO_MODEL, token } from "./mistakes.js";
@@ -11,6 +11,7 @@ const SHOWN_CHANCES = 6;
 
 const HINTS = {
   tokens: "A text, as in the training file.",
+  tag: "A sentence, with a blank between all tokens, also before a comma or a full stop.",
   values: "JSON: a list of numbers, or a list of steps with a number for each channel.",
   items: "JSON: a list of steps, each a list of items.",
   forecast:
@@ -19,7 +20,7 @@ const HINTS = {
 
 export function predictionCard(feed) {
   const { task, resolved } = feed.study;
-  const kind = task === "forecast" ? task : resolved.problem.input;
+  const readsText = resolved.problem.input === "tokens";
   const input = h("textarea", { rows: 3, required: true, spellcheck: "false" });
   const file = h("input", {
     type: "file",
@@ -37,18 +38,15 @@ export function predictionCard(feed) {
     const { predictions } = await request().catch((error) => {
       throw Object.assign(error, { field: key });
     });
-    const more =
-      predictions.length > SHOWN_PREDICTIONS &&
-      `The first ${SHOWN_PREDICTIONS} of ${count(predictions.length)}.`;
-    output.append(
-      ...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))),
-      h("small", more),
-    );
+    output.append(...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))));
+    if (key !== "file") return;
+    const onclick = () => saveJson(`${feed.study.id}-predictions.json`, { predictions });
+    output.append(h("div", h("button", { onclick }, `Download all ${count(predictions.length)}`)));
   }
 
   const predictText = () =>
     predict("inputs", async () => {
-      const inputs = [kind === "tokens" ? input.value : JSON.parse(input.value)];
+      const inputs = [readsText ? input.value : JSON.parse(input.value)];
       return api.post(`${feed.path}/predict`, { inputs });
     });
   const predictFile = () =>
@@ -56,7 +54,7 @@ export function predictionCard(feed) {
 
   const box = form(
     predictText,
-    field("inputs", "Input", input, HINTS[kind]),
+    field("inputs", "Input", input, HINTS[task] ?? HINTS[resolved.problem.input]),
     h("button.primary", "Predict"),
     field("file", "Or a file like the training file", file),
   );
