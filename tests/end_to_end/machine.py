@@ -149,6 +149,11 @@ class Machine:
     def run(self, *arguments, status=0, **environment):
         return self.finish(self.start(*arguments, **environment), status)
 
+    def shell(self, script, **environment):
+        """The standard output of a script that finds `gatetune` on its PATH."""
+        path = f"{Path(GATETUNE).parent}{os.pathsep}{os.environ['PATH']}"
+        return self.finish(self.launch(["sh", "-ec", script], PATH=path, **environment))[0]
+
     def json(self, *arguments, status=0, **environment):
         return json.loads(self.run(*arguments, "--json", status=status, **environment)[0])
 

@@ -1,16 +1,14 @@
 """The manual's examples as they are printed, and the client against the API's own description."""
 
 import json
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import httpx2
 import pytest
 
 from gatetune import Client
-from tests.end_to_end.machine import GATETUNE, Machine, small_study
+from tests.end_to_end.machine import Machine, small_study
 from tests.home import EXTERNAL, at_home
 from tests.servers.programs import PATIENCE
 
@@ -42,14 +40,7 @@ def test_the_command_lines_examples(machine):
     first, _, rest = examples("cli.md", "sh").partition("\n")
     rest = rest.replace("gatetune run", "gatetune run --slots 1 --device cpu")
     edit = "sed -i.old 's/seconds: 120/trials: 1/; s/# max_epochs/max_epochs/' study.yaml"
-    path = f"{Path(GATETUNE).parent}{os.pathsep}{os.environ['PATH']}"
-    output = subprocess.check_output(
-        ["sh", "-ec", f"{first}\n{edit}\n{rest}"],
-        cwd=machine.folder,
-        env=machine.environment | {"PATH": path},
-        timeout=PATIENCE,
-        text=True,
-    )
+    output = machine.shell(f"{first}\n{edit}\n{rest}")
     assert len(re.findall(r"^(good|bad) \(.*%\)$", output, re.M)) == 2
     written = {path.name: path.read_bytes() for path in machine.folder.iterdir()}
     assert b"level: char" in written["letters.yaml"]

@@ -1,31 +1,41 @@
 import json
-import os
 import re
+import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import gatetune
 from gatetune.config import SPLITS
-from tests.end_to_end.machine import GATETUNE
-from tests.servers.programs import PATIENCE
 
 README = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
 
 
+def example(language, word):
+    [code] = [
+        each for each in re.findall(rf"```{language}\n(.*?)```", README, re.S) if word in each
+    ]
+    return code
+
+
+def test_the_local_example_goes_from_a_file_to_predictions(machine):
+    machine.reviews.rename(machine.folder / "questions.csv")
+    init, rest = example("sh", "gatetune init").split("\n", 1)
+    study = example("yaml", "budget").replace("seconds: 120}", "trials: 1}\nconfirm: false")
+    rest = rest.replace("gatetune run", "gatetune run --slots 1")
+
+    output = machine.shell(f"{init}\nprintf %s {shlex.quote(study)} > study.yaml\n{rest}")
+
+    assert "Wrote study.yaml, with the task classify" in output
+    assert len(re.findall(r"^(good|bad) \(.*%\)$", output, re.M)) == 1 + 200
+
+
 def test_the_curl_example_learns_trec_on_the_fused_path(machine, yardstick_splits):
-    [script] = [code for code in re.findall(r"```sh\n(.*?)```", README, re.S) if "curl" in code]
     for split in SPLITS:
         shutil.copy(yardstick_splits / f"trec.{split}.csv", machine.folder / f"{split}.csv")
     server = machine.serve("--slots", 1)
-    path = f"{Path(GATETUNE).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = machine.environment | {"GATETUNE_SERVER": server.url, "PATH": path}
 
-    output = subprocess.check_output(
-        ["sh", "-ec", script], cwd=machine.folder, env=environment, timeout=PATIENCE
-    )
+    study = json.loads(machine.shell(example("sh", "curl"), GATETUNE_SERVER=server.url))
 
-    study = json.loads(output)
     assert sum(study["progress"]["trials"].values()) == 8
     assert study["result"]["test"] >= 0.86
     with machine.client(server) as client:
