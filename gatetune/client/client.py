@@ -97,12 +97,8 @@ class Client:
                 body["data"][key] = self.upload(path, progress=progress).reference
         with Bar(progress and "data" in body) as bar:
             bar.show("Reading the data")
-            request: dict[str, Any] = {
-                "json": body,
-                "headers": idempotent(idempotency_key),
-                "timeout": PATIENT,
-            }
-            return self._api.call(api.Study, "POST", route("studies"), **request)
+            url, key = route("studies"), idempotent(idempotency_key)
+            return self._api.call(api.Study, "POST", url, json=body, headers=key, timeout=PATIENT)
 
     def study(self, study_id: str, *, wait: float = 0) -> api.Study:
         """The study once it has ended or `wait` seconds have passed, whichever is first."""
@@ -220,12 +216,10 @@ class Client:
     ) -> list[dict[str, Any]]:
         """One prediction for each input, which is raw, as in the study's files."""
         url, headers = route("studies", study_id, "predict"), {"Content-Type": "application/json"}
-        request: dict[str, Any] = {
-            "content": conversions.prediction_body(inputs),
-            "headers": headers,
-            "timeout": PATIENT,
-        }
-        return self._api.call(api.Predictions, "POST", url, **request).predictions
+        body = conversions.prediction_body(inputs)
+        return self._api.call(
+            api.Predictions, "POST", url, content=body, headers=headers, timeout=PATIENT
+        ).predictions
 
     def predict_file(self, study_id: str, path: PathLike) -> list[dict[str, Any]]:
         """One prediction for each input in a file like the study's training file."""

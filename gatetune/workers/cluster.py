@@ -22,6 +22,7 @@ from gatetune.local import Address, is_loopback
 from gatetune.workers.limits import Limits
 from gatetune.workers.node import NodeWorker, Orders, Status
 from gatetune.workers.supervisor import DRAIN_SECONDS
+from gatetune.workers.worker import LEAVE_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +77,9 @@ class Post:
             self._answer = self._actor.leave.remote()
 
     def await_leave(self, deadline: float) -> None:
-        if self._working and self._answered(max(0, deadline - time.monotonic())):
+        if self._working:
             with suppress(RayError):
-                self._show(ray.get(self._answer))
+                self._show(ray.get(self._answer, timeout=max(0, deadline - time.monotonic())))
 
     def close(self) -> None:
         self._say(logging.INFO, "The node is gone.")
@@ -97,12 +98,10 @@ class Post:
         self._answer = self._actor.start.remote(self._orders)
         self._start_at = time.monotonic()
 
-    def _answered(self, seconds: float) -> bool:
-        return bool(ray.wait([self._answer], timeout=seconds)[0])
-
     def _hear(self) -> bool:
         """Whether the actor has answered, and works on."""
-        if not self._answered(seconds=0):
+        ready, _ = ray.wait([self._answer], timeout=0, fetch_local=False)
+        if not ready:
             return False
         try:
             status: Status = ray.get(self._answer)
@@ -169,10 +168,8 @@ class Launcher:
             self._posts[node_id] = self._post_for(nodes[node_id], address)
 
     def _post_for(self, node: dict[str, Any], address: Address) -> Post | None:
-        host, share = (
-            node["NodeManagerHostname"],
-            share_of(node["Resources"], self._device, self._slots),
-        )
+        host = node["NodeManagerHostname"]
+        share = share_of(node["Resources"], self._device, self._slots)
         if share is None:
             log.info("%s has nothing to train on with --device %s.", host, self._device)
             return None
@@ -187,10 +184,8 @@ class Launcher:
         return Post(node["NodeID"], host, share, orders)
 
     def _drain(self) -> None:
-        posts, deadline = (
-            list(filter(None, self._posts.values())),
-            time.monotonic() + DRAIN_SECONDS + 4,
-        )
+        posts = list(filter(None, self._posts.values()))
+        deadline = time.monotonic() + DRAIN_SECONDS + 2 * LEAVE_SECONDS
         for post in posts:
             post.ask_to_leave()
         for post in posts:

@@ -1,6 +1,7 @@
 """The server, as workers see it."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from http import HTTPStatus
@@ -63,9 +64,8 @@ class Remote:
             ) from None
 
     async def upload(self, blob: str, path: Path) -> None:
-        size = path.stat().st_size
-        seal = await asyncio.to_thread(_seal, blob, path, size)
-        headers = {"Content-Length": str(size), SEAL_HEADER: seal.hex()}
+        seal = await asyncio.to_thread(_seal, blob, path)
+        headers = {"Content-Length": str(path.stat().st_size), SEAL_HEADER: seal.hex()}
         for tries_left in reversed(range(_TRANSFER_TRIES)):
             try:
                 await self._insist(
@@ -142,13 +142,9 @@ async def _chunks(path: Path) -> AsyncIterator[bytes]:
             yield chunk
 
 
-def _seal(blob: str, path: Path, size: int) -> bytes:
-    """That of the file's first `size` bytes."""
-    seal = sealer(blob)
+def _seal(blob: str, path: Path) -> bytes:
     with path.open("rb") as file:
-        while chunk := file.read(min(_CHUNK_BYTES, size - file.tell())):
-            seal.update(chunk)
-    return seal.digest()
+        return hashlib.file_digest(file, lambda: sealer(blob)).digest()
 
 
 def _unseal(blob: str, path: Path) -> bool:
@@ -158,4 +154,4 @@ def _unseal(blob: str, path: Path) -> bool:
         file.seek(size)
         seal = file.read()
         file.truncate(size)
-    return seal == _seal(blob, path, size)
+    return seal == _seal(blob, path)
