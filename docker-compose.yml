@@ -14,6 +14,7 @@ x-worker: &worker
   environment:
     GATETUNE_SERVER: http://server:8000
     GATETUNE_TOKEN: ${GATETUNE_WORKER_TOKEN:?set it in .env, to a secret of its own}
+    no_proxy: server # Docker may hand down a proxy, which must not get the token
     GATETUNE_CACHE_SIZE: ${GATETUNE_CACHE_SIZE:-}
     GATETUNE_STALL_SECONDS: ${GATETUNE_STALL_SECONDS:-}
   networks: [workers]
