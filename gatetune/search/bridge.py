@@ -10,7 +10,7 @@ from typing import Any, Self
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.samplers import BaseSampler
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from gatetune.search.history import Observation
 from gatetune.spec.domains import Domain, Params, Value
@@ -50,6 +50,19 @@ class _Flat(dict[str, Any]):
         return type(self)(self)
 
 
+def frozen_trial(
+    params: dict[str, float], known: dict[str, BaseDistribution], **outcome: Any
+) -> FrozenTrial:
+    trial = optuna.trial.create_trial(**outcome)
+    trial.params = _Flat(params)
+    trial.distributions = _Flat({name: known[name] for name in params})
+    return trial
+
+
+def empty_study() -> optuna.Study:
+    return optuna.create_study(study_name="mirror", sampler=optuna.samplers.RandomSampler())
+
+
 class Mirror:
     """An in-memory Optuna study that holds the trials shown to it."""
 
@@ -57,17 +70,12 @@ class Mirror:
         self._space = space
         self._loss = loss
         self._distributions = distributions(space)
-        self.study = optuna.create_study(
-            study_name="mirror", sampler=optuna.samplers.RandomSampler()
-        )
+        self.study = empty_study()
 
     def show(self, trials: Iterable[Observation]) -> None:
         for trial in trials:
             params = encoded(self._space, trial.params)
-            frozen = optuna.trial.create_trial(**self._outcome(trial))
-            frozen.params = _Flat(params)
-            frozen.distributions = _Flat({name: self._distributions[name] for name in params})
-            self.study.add_trial(frozen)
+            self.study.add_trial(frozen_trial(params, self._distributions, **self._outcome(trial)))
 
     def ask(self, sampler: BaseSampler) -> Params:
         """One proposal, of which the study keeps no memory."""

@@ -22,12 +22,17 @@ _BEFORE_A_FORMULA = re.compile(rf'^(?=[\s"]*{_SIGN})|(?<=[;\t\r\n])(?=[ "]*{_SIG
 
 
 def importance(store: Store, study_id: str) -> api.Importance:
-    from gatetune.search import analysis  # Optuna is slow to import
+    from gatetune.search.importance import importance as shares  # Optuna is slow to import
 
-    plan, found = _read(store, study_id)
-    settled = (run for run in found if run.state not in ("waiting", "running"))
-    history = [Observation(run.trial, run.params, run.state, run.value) for run in settled]
-    return api.Importance(importance=analysis.importance(plan, history))
+    settled = (
+        select(Run.trial, Run.params, Run.state, Run.value)
+        .filter_by(study_id=study_id, repeat=0)
+        .where(Run.state.not_in(("waiting", "running")))
+        .order_by(Run.trial)
+    )
+    with store.read() as tx:
+        plan, rows = trials.plan_of(tx, study_id), tx.execute(settled).all()
+    return api.Importance(importance=shares(plan, [Observation(*row) for row in rows]))
 
 
 def front(store: Store, study_id: str) -> api.Page[api.Trial]:
@@ -59,7 +64,7 @@ def as_csv(store: Store, study_id: str) -> bytes:
 
 
 def as_optuna(store: Store, study_id: str) -> bytes:
-    from gatetune.search import analysis
+    from gatetune.search.export import optuna_database
 
     plan, found = _read(store, study_id)
     curves: dict[int, dict[int, float]] = defaultdict(dict)
@@ -68,8 +73,7 @@ def as_optuna(store: Store, study_id: str) -> bytes:
         name = studies.row(tx, study_id).name or study_id
         for trial, epoch, value in tx.execute(points.filter_by(study_id=study_id, repeat=0)):
             curves[trial][epoch] = value
-    timed = [(trials.document(plan, run), run.created_at, run.ended_at) for run in found]
-    return analysis.optuna_database(plan, name, timed, curves)
+    return optuna_database(plan, name, [trials.document(plan, run) for run in found], curves)
 
 
 def _read(store: Store, study_id: str) -> tuple[ResolvedStudy, list[Run]]:

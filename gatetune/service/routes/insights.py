@@ -38,7 +38,7 @@ def get_curves(
 
 @router.get("/importance")
 def get_importance(service: Service, study_id: StudyId) -> api.Importance:
-    """How much each key that varies has mattered, by Optuna's PED-ANOVA."""
+    """How much each key that varies has mattered, by a random forest over the trials' ranks."""
     return insights.importance(service.store, study_id)
 
 

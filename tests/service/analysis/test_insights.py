@@ -2,6 +2,8 @@
 
 import csv
 import math
+import time
+from datetime import datetime
 
 import optuna
 import pytest
@@ -59,7 +61,16 @@ def test_a_winner_at_an_edge_gets_a_note_unless_nothing_lies_beyond(user, size, 
     )
 
 
-def test_exports_hold_every_trial_and_no_formula(user, tmp_path):
+@pytest.fixture
+def far_from_greenwich():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_exports_hold_every_trial_and_no_formula(user, tmp_path, far_from_greenwich):
     study = user.submit(name="weather", space=SPACE, pruner="median", budget={"trials": 12})
     worker = user.worker()
     worker.call([report(worker.lease(), outcome="failed", reason='=HYPERLINK("x"),\n1; @A1')])
@@ -80,4 +91,5 @@ def test_exports_hold_every_trial_and_no_formula(user, tmp_path):
     for theirs, ours in zip(copy.trials, trials, strict=True):
         assert {k.rpartition(".")[2]: v for k, v in theirs.params.items()} == ours["params"]
         assert (theirs.value, len(theirs.intermediate_values)) == (ours["value"], ours["epochs"])
+        assert theirs.datetime_start.astimezone() == datetime.fromisoformat(ours["started_at"])
     storage.engine.dispose()

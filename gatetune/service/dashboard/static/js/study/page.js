@@ -177,7 +177,7 @@ function importancePanel(feed) {
     const shares = Object.entries(known.importance).sort((a, b) => b[1] - a[1]);
     if (!shares.length) return panel.say("This appears once two trials differ in their score.");
     fill(panel.body, bars(shares.slice(0, 12), percent));
-    panel.note("How much each key sets the best quarter of all trials apart, whatever the filter.");
+    panel.note("How much each key explains of all the trials' ranks, whatever the filter.");
   });
 }
 

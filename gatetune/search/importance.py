@@ -1,0 +1,62 @@
+"""How much each key has mattered to a study's scores.
+
+A forest weighs the keys against each other. PED-ANOVA, Optuna's default, looks at each alone. It
+then credits whatever the good trials happen to share, and under `auto` they share nearly all.
+"""
+
+import math
+import random
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.importance import MeanDecreaseImpurityImportanceEvaluator, get_param_importances
+
+from gatetune.search import bridge
+from gatetune.search.history import Observation
+from gatetune.spec.resolve import ResolvedStudy
+from gatetune.spec.space import Space
+
+MOST_TRIALS = 1000
+_TREES = 32
+_DEPTH = 5  # deeper splits mostly fit noise, and that favours the keys with many values
+_UNUSED = 0.5  # the position of a key in the trials that do not vary it
+
+
+def importance(study: ResolvedStudy, history: Sequence[Observation]) -> dict[str, float]:
+    """Each varying key's share in explaining the trials' ranks, the largest first.
+
+    A failed trial ranks last. Empty until two trials differ in their rank.
+    """
+    trials = [trial for trial in history if trial.value is not None or trial.state == "failed"]
+    trials = random.Random(0).sample(trials, min(len(trials), MOST_TRIALS))
+    losses = [math.inf if trial.value is None else study.loss(trial.value) for trial in trials]
+    if len(set(losses)) < 2:
+        return {}
+    rows, distributions = _positions(study.search_space(), trials)
+    copy, ordered = bridge.empty_study(), sorted(losses)
+    # Ranks, or the few trials that nearly diverged would decide everything.
+    for row, loss in zip(rows, losses, strict=True):
+        copy.add_trial(bridge.frozen_trial(row, distributions, value=bisect_left(ordered, loss)))
+    forest = MeanDecreaseImpurityImportanceEvaluator(n_trees=_TREES, max_depth=_DEPTH, seed=0)
+    shares = get_param_importances(copy, evaluator=forest)
+    return {key: float(share) for key, share in shares.items()}
+
+
+def _positions(
+    space: Space, trials: Sequence[Observation]
+) -> tuple[list[dict[str, float]], dict[str, BaseDistribution]]:
+    """Every key in every trial, as the forest needs. Each optimizer's rate is in its own range."""
+    used = [{slot.key: slot.domain for slot in space.varying(trial.params)} for trial in trials]
+    is_ordered = {key: domain.ordered for domains in used for key, domain in domains.items()}
+    rows = [
+        dict.fromkeys(is_ordered, _UNUSED)
+        | {key: domain.position(trial.params[key]) for key, domain in domains.items()}
+        for trial, domains in zip(trials, used, strict=True)
+    ]
+    return rows, {
+        key: FloatDistribution(0, 1)
+        if ordered
+        else CategoricalDistribution(sorted({row[key] for row in rows}))
+        for key, ordered in is_ordered.items()
+    }

@@ -1,0 +1,51 @@
+import random
+
+import pytest
+
+from gatetune.search.history import Observation
+from gatetune.search.importance import MOST_TRIALS, importance
+from gatetune.search.steps import anywhere
+from tests.search.test_sampling import run
+from tests.spec.studies import study
+
+PLAN = study(objective="loss")
+
+
+def scattered(count, objective):
+    rng, space = random.Random(0), PLAN.search_space()
+    drawn = [anywhere(space, rng) for _ in range(count)]
+    return [Observation(n, params, "complete", objective(params)) for n, params in enumerate(drawn)]
+
+
+@pytest.mark.parametrize("trials", [scattered, lambda *given: run(PLAN, *given, slots=10)])
+def test_the_keys_that_matter_lead_in_scattered_trials_and_in_those_of_auto(trials):
+    rng = random.Random(0)
+
+    def loss(params):
+        return 4 * (params["dropout"] - 0.2) ** 2 + (params["cell"] == "gru") / 4 + rng.random() / 9
+
+    shares = importance(PLAN, trials(60, loss))
+    assert shares["dropout"] + shares["cell"] > 0.7
+    assert sum(shares.values()) == pytest.approx(1)
+
+
+def test_noise_gives_no_key_a_large_share():
+    rng = random.Random(0)
+    assert max(importance(PLAN, scattered(2 * MOST_TRIALS, lambda _: rng.random())).values()) < 0.25
+
+
+def test_a_failure_is_worse_than_any_score():
+    history = [
+        Observation(trial.number, trial.params, "failed")
+        if trial.params["optimizer"] != "adam"
+        else trial
+        for trial in scattered(80, lambda _: 1.0)
+    ]
+    assert importance(PLAN, history)["optimizer"] > 0.9
+
+
+def test_nothing_is_said_where_no_score_or_no_key_varies():
+    assert importance(PLAN, scattered(5, lambda _: 1.0)) == {}
+    fixed = study({"cell": "gru"})
+    repeats = [Observation(n, fixed.first_guess, "complete", n) for n in range(3)]
+    assert importance(fixed, repeats) == {}
