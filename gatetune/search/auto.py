@@ -159,10 +159,11 @@ class AutoSampler(BaseSampler):
         """How many times the centre's arithmetic a proposal may cost."""
         growth: float = COST_FACTOR * 2 ** min(self._finished / COST_DOUBLING, 60)
         study, centre = self._study, self._centre
-        if study.seconds is None or not centre.seconds:
+        # A user's script may tell a value and no epoch.
+        if study.seconds is None or not (centre.seconds and centre.epochs):
             return growth
         epochs = centre.epochs if centre.state == "complete" else study.max_epochs
-        needs = centre.seconds * epochs / max(centre.epochs, 1)
+        needs = centre.seconds * epochs / centre.epochs
         return max(1, min(growth, TIME_SHARE[bool(study.confirm)] * study.seconds / needs))
 
     def _cost(self, params: Params) -> float:

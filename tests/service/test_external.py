@@ -178,6 +178,21 @@ def test_when_time_is_up_or_the_study_is_cancelled_a_script_is_told_to_stop(user
     assert user.study(cancelled.id)["best"]["value"] == 3
 
 
+def test_auto_with_a_time_limit_serves_a_script_that_reports_no_epoch(user):
+    script = Script(user, sampler="auto", budget={"seconds": 100})
+    for value in range(3):
+        script.send(script.ask().raise_for_status().json(), "tell", value=value)
+    assert user.study(script.id)["progress"]["trials"]["complete"] == 3
+
+
+def test_a_trial_that_waits_is_not_handed_out_once_time_is_up(user):
+    script = Script(user, budget={"seconds": 100})
+    script.ask()
+    script.fall_silent()
+    user.spend(script.id, 100)
+    assert script.ask().status_code == 204
+
+
 @pytest.mark.parametrize(
     ("pruner", "epochs"), [("asha", [4, 4, 1, 3, 1, 1]), ("median", [4] * 5 + [1])]
 )

@@ -44,7 +44,7 @@ def ask(
             runs.refuse_if_ended(study)
             timing.tick(study, tx.now)
             run = tx.scalar(_OF_HOLDER, {"holder": holder}) if key and study.leased_runs else None
-            if run is None and study.state != "paused":
+            if run is None and study.state != "paused" and not time_is_up(study):
                 if study.trial_count == first:
                     proposals.store(
                         tx, study, proposed[: len(searching.next_numbers(study, len(proposed)))]
