@@ -1,4 +1,5 @@
 from gatetune.search.ladder import RUNG_WINDOW
+from gatetune.service.scheduling import proposals, runs
 
 
 def test_a_slow_trial_is_promoted_though_many_newer_ones_passed_it(user):
@@ -17,3 +18,17 @@ def test_auto_fills_32_slots_with_its_first_call(user):
     user.submit(budget={"seconds": 30}, sampler="auto", pruner="asha", space=None)
     leases = user.worker(slots=32).call(want=32).leases
     assert len({lease.spec.config for lease in leases}) == 32
+
+
+def test_a_call_takes_the_last_trials_that_another_made_as_spares(user, monkeypatch):
+    user.submit(budget={"trials": 2})
+    sample = proposals.sample
+
+    def overtaken(store, study_id, count):
+        _, spares = sample(store, study_id, 2)
+        with store.write() as tx:
+            proposals.store(tx, runs.lock_study(tx, study_id), spares)
+        return sample(store, study_id, count)
+
+    monkeypatch.setattr(proposals, "sample", overtaken)
+    assert user.worker().lease().trial == 0

@@ -75,7 +75,8 @@ class _Grant:
             self._visit.commit()
             with proposals.sampling_turn:
                 sampled = self._sample(missing)
-                short = bool(sampled and self._take_new(*sampled))
+                # With nothing left to sample, another call may have left spare trials.
+                short = sampled is None or self._take_new(*sampled) > 0
                 self._visit.commit()
         return self._granted
 

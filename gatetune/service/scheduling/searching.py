@@ -138,7 +138,7 @@ def _just_paused_query() -> Executable:
 
 @cache
 def _rung_query() -> Executable:
-    """The latest trials at a rung."""
+    """The latest trials at a rung, the newest first."""
     study_id, rung = bindparam("study", type_=Text), bindparam("rung", type_=Integer)
     points = (
         select(CurvePoint.trial, CurvePoint.value, CurvePoint.validation_loss)
@@ -149,4 +149,5 @@ def _rung_query() -> Executable:
     )
     its_run = and_(Run.study_id == study_id, Run.repeat == 0, Run.trial == points.c.trial)
     # An outer join, so that the database starts from the few points and not from all the runs.
-    return select(points, Run.state, Run.epochs).outerjoin_from(points, Run, its_run)
+    joined = select(points, Run.state, Run.epochs).outerjoin_from(points, Run, its_run)
+    return joined.order_by(points.c.trial.desc())
