@@ -72,7 +72,7 @@ def find_server(settings: Settings, server: str | None = None, token: str | None
     token = (token or "").strip() or (settings.token.get_secret_value() if settings.token else None)
     wanted = _host_and_port(server) if server else None
     if server and token:
-        return Address(server.rstrip("/"), token)
+        return Address(server.rstrip("/").removesuffix("/v1"), token)
     for url, uses_file in _running_servers(settings).items():
         if wanted in (None, _host_and_port(url)):
             return Address(url, token or _token_for(settings, uses_file), of_this_home=True)

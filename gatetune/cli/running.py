@@ -21,7 +21,8 @@ def run(
 
     local = read_study(study)
     if local.definition.data is None:
-        raise InputError("your own code trains an external study: use `serve` and `submit`", "task")
+        advice = "start `gatetune serve`, and call `Client.optimize` in your script"
+        raise InputError(f"your own code trains an external study: {advice}", "task")
     run_here(lambda: local, device, slots, output, as_json)
 
 

@@ -97,8 +97,10 @@ class Client:
                 body["data"][key] = self.upload(path, progress=progress).reference
         with Bar(progress and "data" in body) as bar:
             bar.show("Reading the data")
-            url, key = route("studies"), idempotent(idempotency_key)
-            return self._api.call(api.Study, "POST", url, json=body, headers=key, timeout=PATIENT)
+            headers = idempotent(idempotency_key)
+            return self._api.call(
+                api.Study, "POST", route("studies"), json=body, headers=headers, timeout=PATIENT
+            )
 
     def study(self, study_id: str, *, wait: float = 0) -> api.Study:
         """The study once it has ended or `wait` seconds have passed, whichever is first."""

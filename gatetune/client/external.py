@@ -35,7 +35,7 @@ class Trial:
         held = {"attempt": lease.attempt, "repeat": lease.repeat}
         self._post: Post = lambda action, body: post(action, held | body)
         self._over = threading.Event()
-        weakref.finalize(self, self._over.set)
+        weakref.finalize(self, _thrown_away, lease.number, self._over)
         beat = (self._post, self._over, lease.lease_seconds / 4)
         threading.Thread(target=_keep_alive, args=beat, name="lease", daemon=True).start()
 
@@ -131,6 +131,12 @@ def _number(value: SupportsFloat) -> float | str:
         raise TypeError(f"a trial's value should be a number, not {value}")
     number = float(value)
     return number if math.isfinite(number) else str(number)
+
+
+def _thrown_away(number: int, over: threading.Event) -> None:
+    if not over.is_set():
+        logger.warning("Trial %d got no `tell`, so it will be handed out again.", number)
+    over.set()
 
 
 def _keep_alive(post: Post, over: threading.Event, pause: float) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -57,8 +58,8 @@ class Transport:
         self.address = locate()
         self.retry_seconds = retry_seconds
         self._locate = locate
-        self._http = httpx2.Client(**client_options(self.address), timeout=_TIMEOUT)
         self._has_answered = False
+        self._open()
 
     def close(self) -> None:
         self._http.close()
@@ -89,6 +90,8 @@ class Transport:
         self, method: str, url: str, *, once: bool = False, stream: bool = False, **options: Any
     ) -> httpx2.Response:
         """With `once`, a request is repeated only if it cannot have reached the server."""
+        if self._pid != os.getpid():
+            self._open()  # on its parent's connections, a fork would read others' answers
         pauses, retrying = self._pauses(), False
         while True:
             try:
@@ -111,6 +114,10 @@ class Transport:
                     raise ApiError.of(response)
             time.sleep(pause)
             retrying = True
+
+    def _open(self) -> None:
+        self._http = httpx2.Client(**client_options(self.address), timeout=_TIMEOUT)
+        self._pid = os.getpid()
 
     def _relocate(self) -> None:
         self.address = self._locate()

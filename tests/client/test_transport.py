@@ -94,3 +94,30 @@ def test_the_client_is_imported_without_the_heavy_libraries():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "gatetune.client" in loaded
     assert not {"torch", "pandas", "pyarrow", "numpy", "sqlalchemy"} & set(loaded)
+
+
+def test_a_forgotten_tell_is_pointed_out(client, caplog):
+    study = client.submit(EXTERNAL).id
+    client.ask(study).tell(1)
+    client.ask(study).report(1)
+    assert [line for line in caplog.messages if "tell" in line] == [
+        "Trial 1 got no `tell`, so it will be handed out again."
+    ]
+
+
+FORKING = """
+import multiprocessing, sys, gatetune
+client = gatetune.Client(*sys.argv[1:3])
+client.health()  # leaves a connection open
+def asked_for(study):
+    return {client.study(study).id for _ in range(20)} == {study}
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert all(pool.map(asked_for, sys.argv[3:]))
+"""
+
+
+def test_forked_processes_each_get_their_own_answers(client):
+    studies = [client.submit(EXTERNAL).id for _ in range(2)]
+    token = client.create_token("research").token
+    command = [sys.executable, "-c", FORKING, f"{client.server}/v1/", token, *studies]
+    subprocess.run(command, check=True)
