@@ -53,7 +53,7 @@ def _plain(value: Any, field: str) -> Any:
             return os.fspath(value)
         case Mapping():
             return {key: _plain(each, f"{field}.{key}".lstrip(".")) for key, each in value.items()}
-        case tuple([int() | float() as low, int() | float() as high]) if field.startswith("space."):
+        case tuple([low, high]) if field.startswith("space.") and type(low) in (int, float):
             # Some tuners read such a pair as a range, and others as two choices.
             choices, span = [low, high], {"low": low, "high": high}
             raise InputError(f"write {span} for a range, or {choices} for two choices", field)

@@ -116,8 +116,9 @@ def test_trials_become_a_frame_in_which_no_parameter_hides_a_field(client):
 
 def test_a_space_takes_numpys_values_and_ranges():
     space = {"rate": np.logspace(-2, -1, 2), "width": [np.int64(8)], "depth": range(1, 4)}
+    space["bias"] = (True, False)
     with on_disk(EXTERNAL | {"space": space, "seed": np.int64(3)}) as local:
-        plain = {"rate": [0.01, 0.1], "width": [8], "depth": [1, 2, 3]}
+        plain = {"rate": [0.01, 0.1], "width": [8], "depth": [1, 2, 3], "bias": [True, False]}
         assert local == read_study(EXTERNAL | {"space": plain, "seed": 3})
 
 
