@@ -1,27 +1,36 @@
-"""A study's trials as Optuna's tools read them."""
+"""A study's trials as Optuna's tools read them.
 
+Optuna makes the tables. Its `add_trial` takes several statements for each parameter, which comes to
+minutes for a large study, so the rows are written here.
+"""
+
+import json
 import sqlite3
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import optuna
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
     FloatDistribution,
     IntDistribution,
+    distribution_to_json,
 )
-from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import StaticPool
+from optuna.storages import RDBStorage
 
 from gatetune.spec import api
 from gatetune.spec.domains import Choices, Domain
 from gatetune.spec.resolve import ResolvedStudy
+from gatetune.spec.space import Space
 
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+Row = tuple[object, ...]
+
+_STATES = {"complete": "COMPLETE", "pruned": "PRUNED", "failed": "FAIL"}
+_ATTRIBUTES = ("reason", "parameter_count")
 
 
 def optuna_database(
@@ -30,42 +39,76 @@ def optuna_database(
     trials: Sequence[api.Trial],
     curves: Mapping[int, dict[int, float]],
 ) -> bytes:
-    """An SQLite file in Optuna's schema."""
-    space = study.search_space()
-    # To Optuna a name has one range, so a key with several keeps the optimizer before its name.
-    keys = {slot.name: slot.key for branch in space.branches for slot in branch.slots}
-    ranges = Counter(keys.values())
-    distributions = {name: _distribution(domain) for name, domain in space.domains.items()}
-
-    def frozen(trial: api.Trial) -> FrozenTrial:
-        slots = {s.key if ranges[s.key] == 1 else s.name: s for s in space.slots(trial.params)}
-        state = _STATES.get(
-            trial.state, TrialState.RUNNING if trial.started_at else TrialState.WAITING
-        )
-        result = optuna.trial.create_trial(
-            state=state,
-            value=trial.value if state.is_finished() else None,
-            params={name: trial.params[slot.key] for name, slot in slots.items()},
-            distributions={name: distributions[slot.name] for name, slot in slots.items()},
-            intermediate_values=curves.get(trial.number),
-            user_attrs=trial.model_dump(include={"reason", "parameter_count"}, exclude_none=True),
-        )
-        # With their zone, or Optuna would take them for the server's local time.
-        result.datetime_start = trial.started_at or trial.ended_at
-        result.datetime_complete = trial.ended_at
-        return result
-
+    """An SQLite file in Optuna's schema. `curves` goes by trial and then by epoch."""
+    tables: dict[str, list[Row]] = {
+        "studies (study_id, study_name)": [(1, name)],
+        "study_directions (study_id, objective, direction)": [(1, 0, study.direction.upper())],
+        "study_user_attributes (study_id, key, value_json)": [
+            (1, "objective", json.dumps(study.objective))
+        ],
+        "trials (study_id, trial_id, number, state, datetime_start, datetime_complete)": [
+            (1, _id(trial), trial.number, _state(trial), *_times(trial)) for trial in trials
+        ],
+        "trial_values (trial_id, objective, value, value_type)": [
+            (_id(trial), 0, trial.value, "FINITE")
+            for trial in trials
+            if trial.value is not None and trial.ended_at
+        ],
+        "trial_intermediate_values (trial_id, step, intermediate_value, intermediate_value_type)": [
+            (_id(trial), epoch, value, "FINITE")
+            for trial in trials
+            for epoch, value in curves.get(trial.number, {}).items()
+        ],
+        "trial_user_attributes (trial_id, key, value_json)": [
+            (_id(trial), key, json.dumps(value))
+            for trial in trials
+            for key in _ATTRIBUTES
+            if (value := getattr(trial, key)) is not None
+        ],
+        "trial_params (trial_id, param_name, param_value, distribution_json)": list(
+            _parameters(study.search_space(), trials)
+        ),
+    }
     with TemporaryDirectory() as folder:
         path = Path(folder, "study.db")
-        with closing(sqlite3.connect(path)) as connection:
-            connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
-            options = {"creator": lambda: connection, "poolclass": StaticPool}
-            storage = optuna.storages.RDBStorage(f"sqlite:///{path}", engine_kwargs=options)
-            copy = optuna.create_study(storage=storage, study_name=name, direction=study.direction)
-            copy.set_user_attr("objective", study.objective)
-            copy.add_trials(map(frozen, trials))
-            storage.remove_session()
+        schema = RDBStorage(f"sqlite:///{path}")
+        schema.remove_session()
+        schema.engine.dispose()
+        with closing(sqlite3.connect(path)) as connection, connection:
+            for table, rows in tables.items():
+                marks = ", ".join("?" for _ in table.split(","))
+                connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
         return path.read_bytes()
+
+
+def _id(trial: api.Trial) -> int:
+    return trial.number + 1
+
+
+def _state(trial: api.Trial) -> str:
+    return _STATES.get(trial.state, "RUNNING" if trial.started_at else "WAITING")
+
+
+def _times(trial: api.Trial) -> Row:
+    """One that ended untrained needs a start all the same."""
+    return _stored(trial.started_at or trial.ended_at), _stored(trial.ended_at)
+
+
+def _stored(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f") if time else None
+
+
+def _parameters(space: Space, trials: Sequence[api.Trial]) -> Iterator[Row]:
+    keys = {slot.name: slot.key for branch in space.branches for slot in branch.slots}
+    ranges = Counter(keys.values())
+    distributions = {name: _distribution(space.domains[name]) for name in keys}
+    texts = {name: distribution_to_json(each) for name, each in distributions.items()}
+    for trial in trials:
+        for slot in space.slots(trial.params):
+            # To Optuna a name has one range, so a key with several keeps its optimizer before it.
+            name = slot.key if ranges[slot.key] == 1 else slot.name
+            value = distributions[slot.name].to_internal_repr(trial.params[slot.key])
+            yield _id(trial), name, value, texts[slot.name]
 
 
 def _distribution(domain: Domain) -> BaseDistribution:

@@ -92,4 +92,8 @@ def test_exports_hold_every_trial_and_no_formula(user, tmp_path, far_from_greenw
         assert {k.rpartition(".")[2]: v for k, v in theirs.params.items()} == ours["params"]
         assert (theirs.value, len(theirs.intermediate_values)) == (ours["value"], ours["epochs"])
         assert theirs.datetime_start.astimezone() == datetime.fromisoformat(ours["started_at"])
+        assert theirs.user_attrs.get("reason") == ours["reason"]
+        assert theirs.state.name == ours["state"].replace("failed", "fail").upper()
+    assert copy.user_attrs == {"objective": "accuracy"}
+    assert copy.ask().number == len(trials)  # Optuna can go on with it
     storage.engine.dispose()
