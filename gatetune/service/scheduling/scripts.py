@@ -1,30 +1,26 @@
 """Ask, report and tell: the leases of users' own scripts, in studies of `task: external`.
 
-A script cannot pause, so the pruner stops its trial where it would pause one of ours. Nor has it a
-checkpoint, so a trial that is handed out again starts anew.
+A script has no checkpoint, so a trial that is handed out again starts anew.
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from sqlalchemy import bindparam, or_, select
 
 from gatetune.errors import InputError
-from gatetune.search import ladder
 from gatetune.service import trials
 from gatetune.service.problems import ConflictError, NotFoundError
-from gatetune.service.scheduling import leaders, phases, proposals, reports, runs, searching
+from gatetune.service.scheduling import phases, proposals, runs, script_reports, searching
 from gatetune.service.scheduling.clock import Timing, time_is_up
 from gatetune.service.storage.database import Transaction
 from gatetune.service.storage.store import Store
-from gatetune.service.storage.tables import Json, Run, Study
+from gatetune.service.storage.tables import Run, Study
 from gatetune.spec import api
 from gatetune.spec.domains import Params
 
-# Beyond this, a mean or a spread of values would overflow.
-_HUGE = 1e150
 _RUN = select(Run).filter_by(
     study_id=bindparam("study"), repeat=bindparam("repeat"), trial=bindparam("trial")
 )
@@ -74,33 +70,40 @@ def report(
             if news.epoch or "value" in news.model_fields_set
             else news.earlier
         )
-        _record_new(tx, study, run, values, news.epoch)
+        script_reports.record(tx, study, run, values, news.epoch)
         if run.job and time_is_up(study) and run.epochs:
-            _end(tx, study, run, "pruned" if run.repeat else "complete", runs.OUT_OF_TIME)
-        reason = _why_finished(study, run) if run.job else run.reason
+            script_reports.end(
+                tx, study, run, "pruned" if run.repeat else "complete", runs.OUT_OF_TIME
+            )
+        reason = script_reports.why_finished(study, run) if run.job else run.reason
         action = "continue" if run.job and not reason else "stop"
         return api.Decision(
-            action=action, state=run.state, reason=reason, next_decision=_next_decision(study, run)
+            action=action,
+            state=run.state,
+            reason=reason,
+            next_decision=script_reports.next_decision(study, run),
         )
 
 
 def tell(store: Store, timing: Timing, study_id: str, number: int, news: api.Tell) -> api.Trial:
     with _holding(store, timing, study_id, number, news) as (tx, study, run):
-        _record_new(tx, study, run, news.earlier, news.epoch)
+        script_reports.record(tx, study, run, news.earlier, news.epoch)
         if not run.job:
             told = run.state == "complete" and run.reason != runs.OUT_OF_TIME
             if told and news.value not in (None, run.value):
                 raise ConflictError(f"Trial {number} was told before, with the value {run.value}.")
         elif news.state == "failed":
-            _end(tx, study, run, "failed", news.reason or "Its script said that it failed.")
-        elif news.value is not None and not abs(news.value) < _HUGE:
-            _diverge(tx, study, run, news.value)
+            script_reports.end(
+                tx, study, run, "failed", news.reason or "Its script said that it failed."
+            )
+        elif news.value is not None and not script_reports.is_sound(news.value):
+            script_reports.diverge(tx, study, run, news.value)
         elif news.value is None and run.value is None and news.state == "complete":
             raise InputError("is required, since the trial has reported none", "value")
         else:
             if news.value not in (None, run.value):
-                _set_value(study, run, news.value, None)
-            _end(tx, study, run, news.state, news.reason)
+                script_reports.set_value(study, run, news.value, None)
+            script_reports.end(tx, study, run, news.state, news.reason)
         return trials.document(study.plan, run)
 
 
@@ -163,7 +166,7 @@ def _start(tx: Transaction, study: Study, run: Run, holder: str, seconds: float)
     if run.epochs:
         runs.erase_curve(tx, run)
         run.epochs = 0
-        _set_value(study, run, None, None)
+        script_reports.set_value(study, run, None, None)
     runs.lease(tx, study, run, holder)
     run.seconds, run.lease_seconds = 0.0, seconds
     run.lease_until = tx.now + timedelta(seconds=seconds)
@@ -179,103 +182,3 @@ def _leased(study: Study, run: Run) -> api.LeasedTrial:
         max_epochs=study.plan.max_epochs,
         lease_seconds=run.lease_seconds,
     )
-
-
-def _record_new(
-    tx: Transaction, study: Study, run: Run, values: Sequence[float | None], last: int | None
-) -> None:
-    """`values` are those of the epochs up to `last`. Those that are known are repeats."""
-    first = last - len(values) + 1 if last else run.epochs + 1
-    if run.job and not 0 < first <= run.epochs + 1:
-        raise InputError(
-            f"should be {run.epochs + len(values)}: epochs count from 1, with no gaps", "epoch"
-        )
-    new = values[run.epochs + 1 - first :] if run.job else []
-    points, why_pruned = [], None
-    for value in new:
-        if why_pruned or value is None or not abs(value) < _HUGE:
-            break
-        points.append(_next_point(tx, study, run, value))
-        why_pruned = _why_pruned(tx, study, run, value)
-    if points:
-        tx.connection().execute(reports.NEW_POINTS, points)
-    if why_pruned:
-        _end(tx, study, run, "pruned", why_pruned)
-    elif len(points) < len(new):
-        _diverge(tx, study, run, new[len(points)])
-
-
-def _next_decision(study: Study, run: Run) -> int:
-    """The first epoch to come at which a finite value can stop the trial."""
-    plan, stops = study.plan, [study.plan.max_epochs]
-    if plan.patience:
-        stops.append((run.best_epoch or 0) + plan.patience)
-    if plan.pruner != "none" and not searching.trains_through(study, run):
-        stops.append(ladder.next_judgement(run.epochs) if plan.pruner == "asha" else 0)
-    return max(min(stops), run.epochs + 1)
-
-
-def _next_point(tx: Transaction, study: Study, run: Run, value: float) -> Json:
-    """Move the run on by an epoch, and return the row for its curve."""
-    before, run.seconds = run.seconds, _elapsed(tx, run)
-    run.epochs += 1
-    runs.touch(study, run)
-    if study.plan.loss(value) < run.standing[0]:
-        _set_value(study, run, value, run.epochs)
-    key = {"study_id": study.id, "repeat": run.repeat, "trial": run.trial, "epoch": run.epochs}
-    return key | {"value": value, "seconds": run.seconds - before}
-
-
-def _why_pruned(tx: Transaction, study: Study, run: Run, value: float) -> str | None:
-    """Judges the run's latest epoch, whose point is not stored yet."""
-    plan, epoch = study.plan, run.epochs
-    if searching.trains_through(study, run) or epoch >= plan.max_epochs:
-        return None
-    if plan.pruner == "asha" and epoch == ladder.next_judgement(epoch - 1):
-        others = searching.entries(tx, study, epoch)[run.trial % plan.arm_count]
-        if not ladder.survives(plan.loss(value), others):
-            return f"It was not in the best third at epoch {epoch}."
-    cutoff = searching.cutoffs(tx, study, run, epoch).get(epoch)
-    if cutoff is not None and run.standing[0] > plan.loss(cutoff):
-        return f"It was behind the median at epoch {epoch}."
-    return None
-
-
-def _why_finished(study: Study, run: Run) -> str | None:
-    plan = study.plan
-    if time_is_up(study):
-        return runs.OUT_OF_TIME
-    if plan.patience and run.epochs - (run.best_epoch or 0) >= plan.patience:
-        return "It stopped improving."
-    return "It has reached max_epochs." if run.epochs >= plan.max_epochs else None
-
-
-def _set_value(study: Study, run: Run, value: float | None, epoch: int | None) -> None:
-    run.value, run.best_epoch = value, epoch
-    run.loss = None if value is None else study.plan.loss(value)
-
-
-def _elapsed(tx: Transaction, run: Run) -> float:
-    return max(run.seconds, (tx.now - (run.leased_at or tx.now)).total_seconds())
-
-
-def _diverge(tx: Transaction, study: Study, run: Run, value: float | None) -> None:
-    study.unfit_trials += not run.repeat
-    _end(
-        tx,
-        study,
-        run,
-        "failed",
-        f"It diverged: its value was {'null' if value is None else value}.",
-    )
-
-
-def _end(
-    tx: Transaction, study: Study, run: Run, state: api.TrialState, reason: str | None
-) -> None:
-    run.seconds = _elapsed(tx, run)
-    runs.end(tx, study, run, state, reason)
-    bar = study.weights_bar
-    if not run.repeat and run.loss is not None and (bar is None or run.loss < study.plan.loss(bar)):
-        leaders.refresh(tx, study)
-    phases.advance(tx, study)
