@@ -18,7 +18,7 @@ from gatetune.spec.wire import PROTOCOL, Answer, Call, Greeting
 
 # More would only fight over the interpreter and the studies' locks, and take the threads and
 # connections that users' requests need.
-_CALLS_AT_ONCE = 4
+_CALLS_AT_ONCE = 2
 
 
 def parse_call(body: bytes) -> Call:

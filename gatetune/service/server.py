@@ -1,5 +1,6 @@
 """Serves the app from a background thread, and leaves the signals to its caller."""
 
+import gc
 import socket
 import sys
 import threading
@@ -15,6 +16,7 @@ _GRACE_SECONDS = 3
 # Longer than any client's pause between polls, so that none finds its connection just closed.
 _KEEP_ALIVE_SECONDS = 75
 _MAX_HEADER_BYTES = 64 << 10
+_YOUNG_OBJECTS = 20_000
 
 
 class Server:
@@ -44,6 +46,9 @@ class Server:
     def __enter__(self) -> Self:
         # A poll gives up the GIL some ten times, and beside a sampler waits this long each time.
         sys.setswitchinterval(0.001)
+        # Rows and documents die young. Python's default promotes them, and then stalls every
+        # request to walk the whole heap.
+        gc.set_threshold(_YOUNG_OBJECTS)
         # The socket listens already, so a request may be sent before the thread is ready for it.
         self._thread.start()
         return self

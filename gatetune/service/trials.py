@@ -1,6 +1,7 @@
 """Shows a study's trials."""
 
 from sqlalchemy import select
+from sqlalchemy.orm import Bundle
 
 from gatetune.service.paging import Paging
 from gatetune.service.problems import NotFoundError
@@ -11,13 +12,20 @@ from gatetune.service.storage.tables import CurvePoint, Run, Study
 from gatetune.spec import api
 from gatetune.spec.resolve import ResolvedStudy
 
+# What `document` reads. Plain rows cost a fraction of mapped objects.
+_SHOWN: Bundle[Run] = Bundle(
+    "run",
+    *(Run.trial, Run.state, Run.params, Run.value, Run.epochs, Run.best_epoch, Run.seconds),
+    *(Run.reason, Run.started_at, Run.ended_at),
+)
+
 
 def page(
     store: Store, study_id: str, paging: Paging, state: api.TrialState | None
 ) -> api.Page[api.Trial]:
-    query = select(Run).filter_by(study_id=study_id, repeat=0)
+    query = select(_SHOWN).where(Run.study_id == study_id, Run.repeat == 0)
     if state:
-        query = query.filter_by(state=state)
+        query = query.where(Run.state == state)
     with store.read() as tx:
         plan = plan_of(tx, study_id)
         return paging.page(tx, query, Run.trial, lambda run: document(plan, run))

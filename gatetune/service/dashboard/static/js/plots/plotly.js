@@ -1,4 +1,4 @@
-// Draws with plotly.js, which is fetched only when a plot comes into view. Every trace is SVG,
+// Draws with plotly.js, which is fetched only for a study's page. Every trace is SVG,
 // since a machine may have no WebGL. The colours suit light and dark; CSS colours the text.
 
 import { sleep } from "../api.js";
@@ -38,7 +38,7 @@ const resizer = new ResizeObserver((entries) => {
   }
 });
 
-function load() {
+export function load() {
   loading ??= new Promise((onload, reject) => {
     const onerror = () => {
       loading = null;

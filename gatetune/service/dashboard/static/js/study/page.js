@@ -6,6 +6,7 @@ import { count, moment, percent } from "../format.js";
 import { missingWorkers } from "../pages/workers.js";
 import { curvesPanel } from "../plots/curves.js";
 import { parallelPanel } from "../plots/parallel.js";
+import { load as loadPlotly } from "../plots/plotly.js";
 import { historyPanel, sizePanel, slicesPanel, timelinePanel } from "../plots/scatters.js";
 import { answerCard, comparisonTable } from "./answer.js";
 import { Feed } from "./feed.js";
@@ -29,6 +30,7 @@ export async function studyPage({ root, user, signal, id }) {
   root.append(...top.map((part) => part.element));
   refresh(top);
 
+  loadPlotly().catch(() => {}); // beside the overview; a plot tries again, and tells of the fault
   feed.setOverview(await overview);
   const filter = new Filter(feed, () => refresh(search, { now: true }));
   const search = searchPanels({ feed, filter, open: (number) => showTrial(feed, number) });
