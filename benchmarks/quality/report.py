@@ -31,7 +31,9 @@ def table(runs, names):
         counts = sorted({len(each) for each in by_data.values()})
         seeds = " to ".join(map(str, dict.fromkeys([counts[0], counts[-1]])))
         rows.append([contestant, f"{seconds:g}", seeds, *(_means(by_data.get(n)) for n in names)])
-    rows.append(["Sooner than the expert peer", "", "", *(_lead(groups, name) for name in names)])
+    rows.append(
+        ["Time to the expert's final score", "", "", *(_lead(groups, name) for name in names)]
+    )
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -52,7 +54,7 @@ def _lead(groups, name):
         return ""
     their_time, goal = theirs[-1][-1]
     ours = next(filter(None, (time_to(curve, goal) for curve in curves("gatetune"))), None)
-    return f"{their_time / ours:.1f}x ({ours:.0f} s)" if ours else "not reached"
+    return f"{ours:.0f} s, against {their_time:.0f} s" if ours else "not reached"
 
 
 def plot(runs, path):

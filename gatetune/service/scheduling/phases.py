@@ -61,7 +61,9 @@ def end(tx: Transaction, study: Study, state: StudyState, error: str | None = No
 
 
 def _close_search(tx: Transaction, study: Study) -> None:
-    runs.prune_paused(tx, study, "It was not in the best third at its last epoch.")
+    passed_over = "It was not in the best third at its last epoch."
+    out_of_time = "It was paused when the search's time ran out."
+    runs.prune_paused(tx, study, out_of_time if time_is_up(study) else passed_over)
     best = leaders.refresh(tx, study)
     if not any(best):
         end(tx, study, "failed", _why_nothing_trained(tx, study))

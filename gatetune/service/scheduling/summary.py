@@ -50,9 +50,14 @@ def _add_test(result: Result, study: Study, winner: Winner) -> None:
     result.baseline, result.baseline_name = study.data.baseline["test"], study.data.baseline["name"]
     if result.baseline is not None:
         result.beats_baseline = study.plan.loss(test.value) < study.plan.loss(result.baseline)
+    name, (low, high) = result.baseline_name, test.interval
     if result.beats_baseline is False:
-        name = result.baseline_name
         result.notes.append(f"On the test split the winner does not beat the baseline ({name}).")
+    elif result.baseline is not None and low <= result.baseline <= high:
+        result.notes.append(
+            f"The baseline ({name}) lies within the test score's interval, "
+            "so the winner's lead may be chance."
+        )
 
 
 def _comparison(tx: Transaction, study: Study, winners: list[Winner]) -> list[Compared]:
