@@ -85,8 +85,7 @@ def _sampler(
 ) -> tuple[BaseSampler, bool]:
     """The sampler of one trial, and whether it reads the trials of Optuna's study."""
     if study.sampler == "auto":
-        # The configurations to start from take the place of the first guess.
-        auto = AutoSampler(study, space, known, number - len(study.start_from[1:]), rng)
+        auto = AutoSampler(study, space, known, study.proposal_number(number), rng)
         return auto, auto.consults_tpe
     if study.sampler == "tpe":
         return LazyTPESampler(rng.getrandbits(32)), True

@@ -103,6 +103,10 @@ class ResolvedStudy(BaseModel):
         arm = arm.starting_from([starts.nearest(space, each | fixed) for each in self.start_from])
         return arm.model_copy(update={"size": arm.count()}) if self.size else arm
 
+    def proposal_number(self, number: int) -> int:
+        """An arm's trial as `auto` counts it: all of `start_from` stands in for the first guess."""
+        return number - len(self.start_from[1:])
+
     def count(self) -> int | None:
         space = self.search_space()
         if self.max_parameters and self.sampler != "grid" and 0 < (space.size or 0) <= MOST_CHECKED:

@@ -61,7 +61,7 @@ def trains_through(study: Study, run: Run) -> bool:
     number = run.trial // plan.arm_count
     if run.repeat > 0 or number < len(plan.start_from):
         return True
-    return plan.sampler == "auto" and ladder.is_exempt(number - len(plan.start_from[1:]))
+    return plan.sampler == "auto" and ladder.is_exempt(plan.proposal_number(number))
 
 
 def until_epoch(study: Study, run: Run) -> int:
