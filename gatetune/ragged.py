@@ -1,26 +1,28 @@
-"""Index arithmetic for sequences of different lengths that are stored end to end."""
+"""The array types, and index arithmetic for sequences that are stored end to end."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
 
 
-def offsets_of(lengths: NDArray[Any]) -> Indices:
+def offsets_of(lengths: Array) -> Indices:
     """Where each sequence starts, and then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=offsets[1:])
     return offsets
 
 
-def owners_of(lengths: NDArray[Any]) -> Indices:
+def owners_of(lengths: Array) -> Indices:
     """The sequence that each step belongs to."""
     return np.arange(len(lengths)).repeat(lengths)
 
 
-def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> Indices:
+def ranges(starts: Array, lengths: Array) -> Indices:
     """The positions `start, ..., start + length - 1` of every range, end to end."""
     positions: Indices = (starts + lengths - lengths.cumsum()).repeat(lengths)
     positions += np.arange(len(positions))

@@ -6,12 +6,10 @@ Every score is a function of sums over examples, which makes its interval cheap 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from gatetune.ragged import Array as Array
 
 _RESAMPLES = 2000
 _GROUPS = 512

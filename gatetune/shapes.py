@@ -39,7 +39,8 @@ def parameter_shapes(config: TrialConfig, problem: Problem) -> Shapes:
         shapes[f"rnn{layer}.weight_ih"] = (*stacked, width)
         shapes[f"rnn{layer}.weight_hh"] = (*stacked, config.hidden_size)
         shapes[f"rnn{layer}.bias_ih"] = shapes[f"rnn{layer}.bias_hh"] = stacked
-    shapes["head.weight"] = (problem.output_size, config.hidden_size * config.directions)
+    head_inputs = layer_input_size(config, problem, config.num_layers)
+    shapes["head.weight"] = (problem.output_size, head_inputs)
     shapes["head.bias"] = (problem.output_size,)
     return shapes
 
@@ -51,6 +52,11 @@ def statistic_shapes(config: TrialConfig, problem: Problem) -> Shapes:
         for layer in range(config.num_layers if config.batch_norm else 0)
         for name in ("running_mean", "running_var")
     }
+
+
+def carried_shape(config: TrialConfig, sequences: int) -> tuple[int, int, int, int]:
+    """The state that goes from batch to batch of a running sequence: h and c side by side."""
+    return config.num_layers, config.directions, sequences, 2 * config.hidden_size
 
 
 def parameter_count(config: TrialConfig, problem: Problem) -> int:
@@ -73,11 +79,12 @@ def calibration_examples(problem: Problem) -> int:
 
 def step_bytes(config: TrialConfig, problem: Problem) -> int:
     """The memory that one step of one sequence takes in training, on the high side."""
-    per_layer = config.directions * config.hidden_size * (2 * CELLS[config.cell].gates + 8)
-    outputs_per_step = 1 if problem.per_step else problem.train_examples / problem.train_steps
-    outputs = math.ceil(3 * problem.output_size * outputs_per_step)
-    floats = 4 * layer_input_size(config, problem, 0) + config.num_layers * per_layer + outputs
-    return _FLOAT_BYTES * floats
+    return _step_bytes(config, problem, config.num_layers * (2 * CELLS[config.cell].gates + 8))
+
+
+def forward_step_bytes(config: TrialConfig, problem: Problem) -> int:
+    """The same for a prediction that frees each layer's rows before the next, as torch does."""
+    return _step_bytes(config, problem, CELLS[config.cell].gates + 3)
 
 
 def training_bytes(config: TrialConfig, problem: Problem) -> int:
@@ -95,3 +102,11 @@ def training_bytes(config: TrialConfig, problem: Problem) -> int:
     steps = min(steps, max(problem.train_steps, problem.longest))
     weights = _FLOAT_BYTES * _COPIES_OF_WEIGHTS * parameter_count(config, problem)
     return int(weights + steps * step_bytes(config, problem))
+
+
+def _step_bytes(config: TrialConfig, problem: Problem, floats_per_unit: int) -> int:
+    inputs = 4 * layer_input_size(config, problem, 0)
+    hidden = floats_per_unit * config.directions * config.hidden_size
+    rows_per_step = 1 if problem.per_step else problem.train_examples / problem.train_steps
+    outputs = math.ceil(3 * problem.output_size * rows_per_step)
+    return _FLOAT_BYTES * (inputs + hidden + outputs)

@@ -17,7 +17,7 @@ from gatetune.models.layout import NetworkLayout
 try:
     from onnx import TensorProto, helper, numpy_helper
 except ModuleNotFoundError as missing:
-    raise GatetuneError('ONNX export needs the extra "onnx": pip install ".[onnx]"') from missing
+    raise GatetuneError("ONNX export needs an extra: pip install 'gatetune[onnx]'") from missing
 
 _OPSET, _IR_VERSION = 17, 8  # from 2022, so that older runtimes load the graph
 _END = 2**62
@@ -92,8 +92,7 @@ def to_onnx(config: TrialConfig, problem: Problem, weights: bytes) -> bytes:
     if config.cell not in _OPERATORS:
         raise GatetuneError(f"ONNX has no operator for the cell {config.cell}")
     layout = NetworkLayout(config, problem)
-    flat, statistics = layout.load(weights)
-    graph = _OnnxLayers(config, layout.weights.views(flat) | layout.statistics.views(statistics))
+    graph = _OnnxLayers(config, layout.views(*layout.load(weights)))
 
     x = graph.add("Transpose", "inputs", perm=[1, 0, 2])
     if problem.centred:

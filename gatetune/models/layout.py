@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
 from gatetune.config import Problem, TrialConfig
+from gatetune.ragged import Floats
 from gatetune.shapes import Shapes, parameter_shapes, statistic_shapes
-
-Floats = NDArray[np.float32]
 
 ALIGNMENT = 16  # floats: a cache line, and the widest SIMD vector
 
@@ -32,16 +30,16 @@ class Layout:
     """Where each tensor lies in a flat array or tensor. The gaps between them hold zeros."""
 
     def __init__(self, shapes: Shapes) -> None:
-        self.shapes = shapes
-        self.slices: dict[str, slice] = {}
+        self._shapes = shapes
+        self._slices: dict[str, slice] = {}
         self.size = 0
         for name, shape in shapes.items():
             count = math.prod(shape)
-            self.slices[name] = slice(self.size, self.size + count)
+            self._slices[name] = slice(self.size, self.size + count)
             self.size += -(-count // ALIGNMENT) * ALIGNMENT
 
     def views(self, flat: Any) -> dict[str, Any]:
-        return {name: flat[self.slices[name]].reshape(s) for name, s in self.shapes.items()}
+        return {name: flat[self._slices[name]].reshape(s) for name, s in self._shapes.items()}
 
 
 class NetworkLayout:
@@ -50,6 +48,9 @@ class NetworkLayout:
     def __init__(self, config: TrialConfig, problem: Problem) -> None:
         self.weights = Layout(parameter_shapes(config, problem))
         self.statistics = Layout(statistic_shapes(config, problem))
+
+    def views(self, weights: Any, statistics: Any) -> dict[str, Any]:
+        return self.weights.views(weights) | self.statistics.views(statistics)
 
     def save(self, weights: Floats, statistics: Floats) -> bytes:
         return safetensors.numpy.save(dict(self._stored_views(weights, statistics)))
@@ -64,7 +65,7 @@ class NetworkLayout:
         return buffers
 
     def _stored_views(self, weights: Floats, statistics: Floats) -> Iterator[tuple[str, Floats]]:
-        for name, view in (self.weights.views(weights) | self.statistics.views(statistics)).items():
+        for name, view in self.views(weights, statistics).items():
             owner, kind = name.split(".")
             if owner.startswith("rnn"):
                 for suffix, direction in zip(("", "_reverse"), view, strict=False):

@@ -42,12 +42,11 @@ from gatetune.optim.step import (
     SECOND_DEBIAS,
     SHARE,
 )
-
-Floats = NDArray[np.float32]
+from gatetune.ragged import Floats
 
 _BLOCK = 4 * LANES  # four vectors side by side hide each other's latency
 _REPLAYS_AT_ONCE = 2**20  # blocks times steps
-BUFFERS = numba.types.UniTuple(FLOATS, 4)
+_BUFFERS = numba.types.UniTuple(FLOATS, 4)
 _advance = inlined(step.advance)
 
 
@@ -172,7 +171,7 @@ def fused_passes(optimizer: str) -> tuple[Kernel, Kernel]:
     rule = load_rule(optimizer)
     update, slots = inlined(rule.update), rule.SLOTS
 
-    @kernel(BUFFERS, FLAG, MATRIX, INDICES, INDICES, INT, FLOATS, FLOAT)
+    @kernel(_BUFFERS, FLAG, MATRIX, INDICES, INDICES, INT, FLOATS, FLOAT)
     def apply(
         buffers: Any,
         averaging: bool,
@@ -193,7 +192,7 @@ def fused_passes(optimizer: str) -> tuple[Kernel, Kernel]:
                 _store(buffers, j, used, _stepped(_load(buffers, j, used), g, row, update))
                 store(here, 0.0, n)
 
-    @kernel(BUFFERS, FLAG, MATRIX, INDICES, INDICES, INT)
+    @kernel(_BUFFERS, FLAG, MATRIX, INDICES, INDICES, INT)
     def replay(buffers: Any, averaging: bool, table: Any, done: Any, blocks: Any, now: int) -> None:
         used = slots > 0, slots > 1, averaging
         for block in blocks:

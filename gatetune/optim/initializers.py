@@ -7,6 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from gatetune.config import CELLS, TrialConfig
+from gatetune.ragged import Floats
 
 Matrix = NDArray[np.floating]
 Shape = tuple[int, int]  # fan-out, fan-in
@@ -50,9 +51,7 @@ INITIALIZERS: dict[str, Callable[[Generator, Shape, TrialConfig], Matrix]] = {
 }
 
 
-def initialize(
-    parameters: Mapping[str, NDArray[np.float32]], config: TrialConfig, random: Generator
-) -> None:
+def initialize(parameters: Mapping[str, Floats], config: TrialConfig, random: Generator) -> None:
     """Fill zeroed parameters, named as in `shapes.parameter_shapes`. The head's bias stays 0."""
     fill, hidden = INITIALIZERS[config.initializer], config.hidden_size
     forget = CELLS[config.cell].forget_gate

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatetune.config import TrialConfig
+from gatetune.ragged import Indices
 
-Floats = NDArray[np.float64]
+Doubles = NDArray[np.float64]
 
 PLATEAU_CUT = 0.5
 
 # From progress (0 to 1) and the final ratio to a multiple of the first rate.
-_SHAPES: dict[str, Callable[[Floats, float], Floats]] = {
+_SHAPES: dict[str, Callable[[Doubles, float], Doubles]] = {
     "constant": lambda progress, ratio: np.ones_like(progress),
     "linear": lambda progress, ratio: 1 - progress + progress * ratio,
     "exponential": lambda progress, ratio: ratio**progress,
@@ -22,8 +23,8 @@ _SHAPES: dict[str, Callable[[Floats, float], Floats]] = {
 
 
 def learning_rates(
-    config: TrialConfig, steps: NDArray[np.int64], planned_steps: int, losses: Sequence[float]
-) -> Floats:
+    config: TrialConfig, steps: Indices, planned_steps: int, losses: Sequence[float]
+) -> Doubles:
     """The rate at each of `steps`. `losses` are the validation scores so far, lower is better."""
     if config.lr_schedule == "plateau":
         return np.full(len(steps), config.learning_rate * PLATEAU_CUT ** _stalls(losses))

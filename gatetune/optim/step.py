@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatetune.config import OPTIMIZERS, TrialConfig
+from gatetune.ragged import Floats, Indices
 
 # The columns of a step's coefficients. They are data, so one compiled pass serves all trials.
 RATE, MOMENTUM, RHO, EPSILON, FIRST_DEBIAS, SECOND_DEBIAS, DECAY, CLIP_NORM, SHARE = range(9)
@@ -15,9 +16,7 @@ RATE, MOMENTUM, RHO, EPSILON, FIRST_DEBIAS, SECOND_DEBIAS, DECAY, CLIP_NORM, SHA
 _RECENCY = 9.0
 
 
-def coefficients(
-    config: TrialConfig, steps: NDArray[np.int64], rates: NDArray[np.float64]
-) -> NDArray[np.float32]:
+def coefficients(config: TrialConfig, steps: Indices, rates: NDArray[np.float64]) -> Floats:
     """A row for each of `steps`, which count from 0."""
     has_betas = "beta1" in OPTIMIZERS[config.optimizer].parameters
     momentum, rho = (config.beta1, config.beta2) if has_betas else (config.momentum, config.rho)

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gatetune.config import CELLS, OPTIMIZERS, TrialSpec
+from gatetune.config import CELLS, OPTIMIZERS, Problem, TrialConfig, TrialSpec
 from gatetune.jit.denormals import flushed
 from gatetune.models.cpu import losses, recurrence
 from gatetune.models.cpu.layers import CpuLayers
 from gatetune.models.cpu.workspace import Workspace
-from gatetune.models.layout import Floats, aligned_zeros
+from gatetune.models.layout import aligned_zeros
 from gatetune.models.network import Mode
 from gatetune.optim.cpu import Updates, fused_passes
-from gatetune.ragged import Indices, offsets_of
-from gatetune.shapes import EVALUATION_BYTES, parameter_shapes, step_bytes
-from gatetune.training.dataset import Array, Dataset, Examples
+from gatetune.ragged import Array, Floats, Indices, offsets_of
+from gatetune.shapes import EVALUATION_BYTES, carried_shape, parameter_shapes, step_bytes
+from gatetune.training.dataset import Dataset, Examples
 from gatetune.training.engine import Predictions, State
 from gatetune.training.plans import Plan
 from gatetune.training.start import first_state
@@ -69,9 +69,7 @@ class CpuEngine:
         self._trained = CpuLayers(
             config, problem, state.weights, state.statistics, self._gradient, workspace
         )
-        gates = config.num_layers * config.directions * (CELLS[config.cell].gates + 4)
-        token_floats = gates * config.hidden_size + problem.per_step * problem.output_size
-        self._part_tokens = 1 + _PART_BYTES // (4 * token_floats)
+        self._part_tokens = _tokens_in_cache(config, problem)
         typical = problem.train_steps // problem.train_examples
         fastest = max(self._part_tokens, _PART_EXAMPLES * typical)
         self.evaluation_tokens = min(fastest, 1 + EVALUATION_BYTES // step_bytes(config, problem))
@@ -97,7 +95,7 @@ class CpuEngine:
         buffers = state.weights, self._gradient, state.first, state.second, state.average
         embedding = parameter_shapes(config, dataset.problem).get("embedding.weight", (0, 0))
         updates = Updates(config, buffers, coefficients, embedding)
-        counts = np.add.reduceat(dataset.target_counts(plan.examples), plan.bounds[:-1]).tolist()
+        counts = plan.sums(dataset.target_counts(plan.examples)).tolist()
         carried, total = self._zero_states(plan), 0.0
         for batch, count, key in zip(plan, counts, keys.tolist(), strict=True):
             offsets = offsets_of(batch.lengths)
@@ -167,9 +165,18 @@ class CpuEngine:
         return ((start, min(start + size, examples)) for start in range(0, examples, size))
 
     def _zero_states(self, plan: Plan) -> Floats | None:
-        config = self._spec.config
-        shape = config.num_layers, config.directions, plan.bounds[1], 2 * config.hidden_size
+        shape = carried_shape(self._spec.config, plan.sizes[0])
         return np.zeros(shape, np.float32) if plan.carried else None
+
+
+def _tokens_in_cache(config: TrialConfig, problem: Problem) -> int:
+    """The size of a part. It sets the order in which gradients are summed, and so their rounding.
+
+    Only the rows that a time loop keeps busy count, where `step_bytes` is a bound on all memory.
+    """
+    units = config.num_layers * config.directions * config.hidden_size
+    floats = units * (CELLS[config.cell].gates + 4) + problem.per_step * problem.output_size
+    return 1 + _PART_BYTES // (4 * floats)
 
 
 def _in_slices(steps: Work[T]) -> Work[T]:

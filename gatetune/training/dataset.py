@@ -5,16 +5,13 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import safetensors
-from numpy.typing import NDArray
 
 from gatetune.config import Problem, Split
-from gatetune.ragged import Indices, offsets_of, ranges
-
-Array = NDArray[Any]
+from gatetune.ragged import Array, Indices, offsets_of, ranges
 
 _PIECE_TARGETS = 2**18
 
@@ -103,6 +100,10 @@ class Dataset:
         if self.problem.output == "values":
             known, starts = self._known_targets_before, examples.target_starts
             return known[starts + self.problem.horizon] - known[starts]
+        return self.output_counts(examples)
+
+    def output_counts(self, examples: Examples) -> Indices:
+        """How many of the network's output rows each example has."""
         return examples.lengths if self.problem.per_step else np.ones(len(examples), np.int64)
 
     @functools.cached_property

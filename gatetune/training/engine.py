@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gatetune.config import TrialSpec
-from gatetune.models.layout import Floats
-from gatetune.ragged import Indices
-from gatetune.training.dataset import Array, Dataset
+from gatetune.ragged import Array, Floats, Indices
+from gatetune.training.dataset import Dataset
 from gatetune.training.plans import Plan
 from gatetune.training.work import Work
 

@@ -9,9 +9,9 @@ from gatetune import scores
 from gatetune.config import Split, TrialSpec
 from gatetune.errors import DivergedError
 from gatetune.models.layout import NetworkLayout
-from gatetune.ragged import offsets_of, ranges
+from gatetune.ragged import Array, offsets_of, owners_of, ranges
 from gatetune.scores import ClassScore, Outcomes
-from gatetune.training.dataset import Array, Dataset
+from gatetune.training.dataset import Dataset
 from gatetune.training.engine import Device, Engine, State
 from gatetune.training.plans import Plan, evaluation_plan
 from gatetune.training.work import Work
@@ -31,11 +31,11 @@ class Judge:
         self._dataset, self._split, self._engine = dataset, split, engine
         self._plan = plan = evaluation_plan(dataset, split, engine.evaluation_tokens)
         self._examples = examples = dataset.examples(split)
-        sizes = examples.lengths if dataset.problem.per_step else np.ones(len(examples), np.int64)
+        sizes = dataset.output_counts(examples)
         starts = np.empty_like(sizes)
         starts[plan.numbers] = offsets_of(sizes[plan.numbers])[:-1]
         self._order = ranges(starts, sizes)
-        self._owners = np.arange(len(examples)).repeat(sizes)
+        self._owners = owners_of(sizes)
 
     def outcomes(self, calibration: Plan | None = None) -> Work[Outcomes]:
         predictions = yield from self._engine.evaluate(self._plan, calibration)

@@ -7,11 +7,11 @@ import numpy as np
 from gatetune.config import Problem, TrialConfig
 from gatetune.jit.denormals import flushed
 from gatetune.models.cpu.layers import CpuLayers
-from gatetune.models.layout import Floats, NetworkLayout
+from gatetune.models.layout import NetworkLayout
 from gatetune.models.network import Mode
-from gatetune.ragged import Indices, offsets_of, ranges
+from gatetune.ragged import Array, Floats, Indices, offsets_of, ranges
 from gatetune.shapes import step_bytes
-from gatetune.training.dataset import Array, Dataset, Examples
+from gatetune.training.dataset import Dataset, Examples
 from gatetune.training.plans import by_length
 
 _BATCH_BYTES = 32 * 2**20

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gatetune.config import Split
-from gatetune.ragged import Indices
+from gatetune.ragged import Indices, offsets_of
 from gatetune.shapes import EVALUATION_LANES, calibration_examples
 from gatetune.training.dataset import Dataset, Examples
 
@@ -37,6 +37,20 @@ class Plan:
     def __iter__(self) -> Iterator[Examples]:
         return (self.examples[start:end] for start, end in itertools.pairwise(self.bounds.tolist()))
 
+    @property
+    def sizes(self) -> Indices:
+        """How many examples each batch has."""
+        return np.diff(self.bounds)
+
+    def sums(self, values: Indices) -> Indices:
+        """Each batch's sum of `values`, which has one for each example."""
+        return np.add.reduceat(values, self.bounds[:-1])
+
+    def only(self, batch: int) -> "Plan":
+        """One batch as a plan of its own."""
+        start, end = self.bounds[batch : batch + 2]
+        return Plan(self.examples[start:end], self.numbers[start:end], np.array([0, end - start]))
+
 
 def training_plan(dataset: Dataset, batch_size: int, random: Generator) -> Plan:
     """One epoch."""
@@ -51,7 +65,7 @@ def training_plan(dataset: Dataset, batch_size: int, random: Generator) -> Plan:
     pooled = shuffled[np.lexsort((-examples.lengths[shuffled], pools))]
     turns = random.permutation(-(-count // batch_size))[places // batch_size]
     numbers = pooled[turns.argsort(kind="stable")]
-    return Plan(examples[numbers], numbers, np.append(0, np.bincount(turns).cumsum()))
+    return Plan(examples[numbers], numbers, offsets_of(np.bincount(turns)))
 
 
 def evaluation_plan(dataset: Dataset, split: Split, tokens: int) -> Plan:
@@ -83,4 +97,4 @@ def _in_lanes(pieces: Examples, lanes: int) -> Plan:
     """Each lane reads its own stretch of a running sequence."""
     turns = np.concatenate([np.arange(len(lane)) for lane in np.array_split(pieces.starts, lanes)])
     numbers = turns.argsort(kind="stable")
-    return Plan(pieces[numbers], numbers, np.append(0, np.bincount(turns).cumsum()), carried=True)
+    return Plan(pieces[numbers], numbers, offsets_of(np.bincount(turns)), carried=True)

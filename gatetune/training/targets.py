@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from gatetune.config import Problem, TrialSpec
-from gatetune.models.layout import Floats
-from gatetune.training.dataset import Array, Dataset
+from gatetune.ragged import Array, Floats
+from gatetune.training.dataset import Dataset
 
 _SAMPLED_VALUES = 2**22  # a mean of this many is exact enough, and windows are not copied out
 _RUNAWAY = 100.0

@@ -12,9 +12,10 @@ from gatetune import scores
 from gatetune.config import TrialSpec, as_loss
 from gatetune.errors import DivergedError
 from gatetune.models import dropout
-from gatetune.models.layout import Floats, NetworkLayout, aligned_copy
+from gatetune.models.layout import NetworkLayout, aligned_copy
 from gatetune.optim.schedules import learning_rates
 from gatetune.optim.step import coefficients
+from gatetune.ragged import Floats
 from gatetune.shapes import batch_examples
 from gatetune.training import targets
 from gatetune.training.dataset import Dataset

@@ -1,10 +1,8 @@
 """The network's layers on the CPU. Each leaves its gradient on a stack, in place of autograd."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gatetune.config import CELLS, Pooling, Problem, TrialConfig
 from gatetune.jit.matmul import multiply, pack
@@ -12,8 +10,9 @@ from gatetune.models import dropout, network
 from gatetune.models.cells import load_cell
 from gatetune.models.cpu import norm, recurrence, rows
 from gatetune.models.cpu.workspace import Workspace
-from gatetune.models.layout import Floats, NetworkLayout
+from gatetune.models.layout import NetworkLayout
 from gatetune.models.network import Mode
+from gatetune.ragged import Array, Floats, Indices
 
 _NO_STATE = np.zeros((0, 0), np.float32)
 
@@ -33,7 +32,7 @@ class CpuLayers:
         layout = NetworkLayout(config, problem)
         self.mode = Mode.EVALUATE
         self._config, self._problem = config, problem
-        self._weights = layout.weights.views(weights) | layout.statistics.views(statistics)
+        self._weights = layout.views(weights, statistics)
         self._gradients = {} if gradient is None else layout.weights.views(gradient)
         self._workspace = workspace or Workspace()
         self._packing = Workspace()
@@ -47,8 +46,8 @@ class CpuLayers:
 
     def forward(
         self,
-        inputs: NDArray[Any],
-        offsets: NDArray[np.int64],
+        inputs: Array,
+        offsets: Indices,
         mode: Mode,
         *,
         key: int = 0,
@@ -79,7 +78,7 @@ class CpuLayers:
         while self._undo:
             d_outputs = self._undo.pop()(d_outputs)
 
-    def embed(self, ids: NDArray[Any]) -> Floats:
+    def embed(self, ids: Array) -> Floats:
         table = self._weights["embedding.weight"]
         out = self._workspace.matrix(len(ids), table.shape[1])
         rows.embed(out, table, ids)

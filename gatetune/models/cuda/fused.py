@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd import Function
 
 from gatetune.config import CELLS, Pooling, TrialConfig
-from gatetune.models.cuda import recurrence, rows
+from gatetune.models.cuda import products, recurrence, rows
 from gatetune.models.cuda.layers import LibraryLayers
 from gatetune.models.cuda.ragged import Ragged
 
@@ -84,7 +84,7 @@ class _Recur(Function):
         bias_hh: Tensor,
     ) -> Tensor:
         projected = torch.addmm(bias_ih.flatten(), x, weight_ih.flatten(0, 1).T)
-        packed = recurrence.pack(weight_hh)
+        packed = products.pack(weight_hh)
         outputs, before, tape = recurrence.forward(
             cell, projected, packed, bias_hh, batch, carried, saving
         )

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from gatetune.config import CELLS
 from gatetune.models.cells import load_cell
 from gatetune.models.cuda.ragged import send
+from gatetune.ragged import Indices, offsets_of, owners_of, ranges
 
 # torch's function for a cell, and whether it has a c beside its h.
 FUNCTIONS = {"lstm": (torch.lstm, True), "gru": (torch.gru, False), "rnn": (torch.rnn_tanh, False)}
@@ -28,13 +28,12 @@ class RecurrentWeights(NamedTuple):
 class Packing:
     """The order of a `PackedSequence`: by time step, and within one the longest sequence first."""
 
-    def __init__(self, lengths: NDArray[np.int64], device: torch.device) -> None:
+    def __init__(self, lengths: Indices, device: torch.device) -> None:
         sequences = (-lengths).argsort(kind="stable")
-        starts, ordered = (lengths.cumsum() - lengths)[sequences], lengths[sequences]
-        times = np.arange(ordered.sum()) - (ordered.cumsum() - ordered).repeat(ordered)
+        starts, ordered = offsets_of(lengths)[sequences], lengths[sequences]
+        rows, times = ranges(starts, ordered), ranges(np.zeros_like(starts), ordered)
         sizes = np.bincount(times)
-        places = (sizes.cumsum() - sizes)[times] + np.arange(len(lengths)).repeat(ordered)
-        rows = starts.repeat(ordered) + times
+        places = offsets_of(sizes)[times] + owners_of(ordered)
         to_packed, to_ragged = np.empty_like(rows), np.empty_like(rows)
         to_packed[places], to_ragged[rows] = rows, places
         self.sizes = torch.from_numpy(sizes)

@@ -2,12 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
+
+from gatetune.ragged import Array, Indices
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Ragged:
     lengths: Tensor
     owners: Tensor
     # For the library's layers, which need a batch with nothing spare.
-    host_lengths: NDArray[np.int64] | None = None
+    host_lengths: Indices | None = None
 
     @functools.cached_property
     def spare(self) -> Tensor:
@@ -30,7 +29,7 @@ class Ragged:
         return (self.owners == len(self.lengths))[:, None]
 
 
-def send(array: NDArray[Any], device: torch.device) -> Tensor:
+def send(array: Array, device: torch.device) -> Tensor:
     """A copy to the device, queued on the current stream. The host does not wait for it."""
     host = torch.from_numpy(array)
     return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host

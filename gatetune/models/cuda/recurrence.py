@@ -3,31 +3,20 @@
 A program takes one direction of `TILE` sequences through all their steps, `BLOCK` hidden units
 at a time, so any hidden size fits. The recurrent weights come from the cache at each step. The
 state lies in a scratch buffer with two sides: a step reads one side and writes the other, and a
-barrier stands between steps. Weights and state are padded with zeros to whole blocks, which keeps
-masks out of the products and lets one compiled kernel serve every size.
+barrier stands between steps. Like the weights, it is padded with zeros to whole blocks.
 """
 
-import torch
 import triton.language as tl
 from torch import Tensor
 
 from gatetune.config import CELLS
 from gatetune.jit.gpu import device_function, inlined, kernel, loop_bound
 from gatetune.models.cells import load_cell
+from gatetune.models.cuda.products import BLOCK, TILE, gate_products, torch_precision
 from gatetune.models.cuda.ragged import Ragged
 
-TILE, BLOCK, _DEPTH = tl.constexpr(16), tl.constexpr(64), tl.constexpr(32)
 # With three stages, four gates' tiles fit the 99 KiB of shared memory that smaller cards have.
 _TUNING = {"num_warps": 8, "num_stages": 3}
-
-
-def pack(weight_hh: Tensor) -> Tensor:
-    """`[2, directions, gates, padded, padded]`: each gate's matrix, and its transpose."""
-    directions, stacked, size = weight_hh.shape
-    gates, blocks = stacked // size, -(-size // BLOCK.value)
-    packed = weight_hh.new_empty(2, directions, gates, *[blocks * BLOCK.value] * 2)
-    _pack((directions * gates, blocks, blocks), packed[0], packed[1], weight_hh, size)
-    return packed
 
 
 def forward(
@@ -62,7 +51,7 @@ def forward(
             int(carried is not None),
             int(saving),
         ),
-        *(inlined(module.step), gates, module.SAVED, _precision()),
+        *(inlined(module.step), gates, module.SAVED, torch_precision()),
         **_TUNING,
     )
     return states[0].flatten(1), states[-1], tape
@@ -82,26 +71,10 @@ def backward(
         *(d_gates[0], d_gates[-1], scratch),
         *(d_outputs, before, tape, packed[1], batch.offsets),
         *(sequences, size, loop_bound(padded // BLOCK.value)),
-        *(inlined(module.gradient), gates, module.SAVED, _precision(), module.ADDITIVE),
+        *(inlined(module.gradient), gates, module.SAVED, torch_precision(), module.ADDITIVE),
         **_TUNING,
     )
     return d_gates
-
-
-def _precision() -> str:
-    """That of torch's own products."""
-    return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "ieee"
-
-
-@kernel()
-def _pack(straight: tl.tensor, transposed: tl.tensor, weights: tl.tensor, size: tl.int32) -> None:
-    matrix, padded = tl.program_id(0), tl.num_programs(1) * BLOCK
-    rows = (tl.program_id(1) * BLOCK + tl.arange(0, BLOCK))[:, None]
-    columns = (tl.program_id(2) * BLOCK + tl.arange(0, BLOCK))[None, :]
-    inside = (rows < size) & (columns < size)
-    values = tl.load(weights + (matrix * size + rows) * size + columns, inside, 0.0)
-    tl.store(straight + (matrix * padded + rows) * padded + columns, values)
-    tl.store(transposed + (matrix * padded + columns) * padded + rows, values)
 
 
 @device_function
@@ -143,33 +116,6 @@ def _load_each(at: tl.tensor, stride: tl.tensor, mask: tl.tensor, count: tl.cons
     for k in tl.static_range(count):
         values += (tl.load(at + stride * k, mask, 0.0),)
     return values
-
-
-@device_function
-def _products(
-    left: tl.tensor,
-    left_stride: tl.tensor,
-    matrices: tl.tensor,
-    units: tl.tensor,
-    blocks: tl.tensor,
-    gates: tl.constexpr,
-    precision: tl.constexpr,
-) -> tl.tensor:
-    """For each gate, its `left` rows times the transpose of these `units`' rows of its matrix."""
-    padded = blocks * BLOCK
-    right = matrices + (tl.program_id(1) * gates * padded + units) * padded
-    sums: tl.tuple = ()
-    for _ in tl.static_range(gates):
-        sums += (tl.full((TILE, BLOCK), 0.0, tl.float32),)
-    for first in range(0, blocks * BLOCK, _DEPTH):
-        inner = tl.arange(0, _DEPTH) + first
-        added: tl.tuple = ()
-        for gate in tl.static_range(gates):
-            a = tl.load(left + left_stride * gate + inner[None, :])
-            b = tl.load(right + padded * padded * gate + inner[:, None])
-            added += (tl.dot(a, b, sums[gate], input_precision=precision),)
-        sums = added
-    return sums
 
 
 @kernel("before", "carried", "offsets")
@@ -220,7 +166,7 @@ def _forward(
             x = _load_each(projected + place * gates * size + units, size, live, gates)
             biases = _load_each(bias + way * gates * size + units, size, units < size, gates)
             old_h, old_c = tl.load(old + units), tl.load(old + plane + units)
-            products = _products(old, 0, matrices, units, blocks, gates, precision)
+            products = gate_products(old, 0, matrices, units, blocks, gates, precision)
             recalled: tl.tuple = ()
             for gate in tl.static_range(gates):
                 recalled += (products[gate] + biases[gate],)
@@ -285,7 +231,8 @@ def _backward(
             h = tl.load(before + place * size + units, live, 0.0)
             dh = tl.load(d_outputs + place * size + units, live, 0.0) + tl.load(old + units)
             dc = tl.load(old + plane + units)
-            products = _products(old + plane * 2, plane, matrices, units, blocks, gates, precision)
+            later = old + plane * 2
+            products = gate_products(later, plane, matrices, units, blocks, gates, precision)
             for gate in tl.static_range(gates):
                 dh += products[gate]
             dx, dr, earlier_dh, earlier_dc = gradient(dh, dc, h, saved)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gatetune.config import Problem
 from gatetune.models.cuda.ragged import Ragged
-from gatetune.ragged import Indices
+from gatetune.ragged import Indices, owners_of
 from gatetune.training.dataset import Dataset
 from gatetune.training.plans import Plan
 
@@ -32,8 +32,8 @@ class Batch(NamedTuple):
 
 def describe(plan: Plan, per_step: bool) -> Indices:
     """A row for each batch. Each field has a place per sequence, and one for the spare rows."""
-    examples, sizes = plan.examples, np.diff(plan.bounds)
-    batches = np.arange(len(plan)).repeat(sizes)
+    examples, sizes = plan.examples, plan.sizes
+    batches = owners_of(sizes)
     places = np.arange(len(examples)) - plan.bounds[batches]
     table = np.zeros((len(plan), _FIELDS, sizes.max() + 1), np.int64)
     table[batches, _LENGTHS, places] = examples.lengths
@@ -44,12 +44,6 @@ def describe(plan: Plan, per_step: bool) -> Indices:
     table[batches, _TARGETS, places] = examples.target_starts - offsets * per_step
     table[batches, _LAST_ROWS, places] = examples.starts + examples.lengths - 1
     return table.reshape(len(plan), -1)
-
-
-def only_batch(plan: Plan, step: int) -> Plan:
-    """One batch as a plan of its own, whose description has no empty sequences."""
-    start, end = plan.bounds[step : step + 2]
-    return Plan(plan.examples[start:end], plan.numbers[start:end], np.array([0, end - start]))
 
 
 def resident_bytes(dataset: Dataset) -> int:

@@ -10,15 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gatetune.config import CELLS, Problem, TrialConfig, TrialSpec
+from gatetune.config import TrialSpec
 from gatetune.errors import KernelError
 from gatetune.models.cuda.ragged import send
-from gatetune.models.layout import Floats
 from gatetune.models.network import Mode
-from gatetune.ragged import Indices
-from gatetune.shapes import EVALUATION_BYTES, layer_input_size
+from gatetune.ragged import Floats, Indices
+from gatetune.shapes import EVALUATION_BYTES, carried_shape, forward_step_bytes
 from gatetune.training.cuda import graphs
-from gatetune.training.cuda.batches import describe, only_batch
+from gatetune.training.cuda.batches import describe
 from gatetune.training.cuda.learner import LIBRARY, Learner, headers
 from gatetune.training.cuda.slot import Slot, first_line
 from gatetune.training.dataset import Dataset
@@ -30,13 +29,6 @@ log = logging.getLogger(__name__)
 
 # A burst is this many replays, or fewer where sequences are long.
 _BURST_STEPS, _BURST_TIME_STEPS = 32, 1024
-
-
-def evaluation_tokens(config: TrialConfig, problem: Problem) -> int:
-    recurrent = config.directions * config.hidden_size * (CELLS[config.cell].gates + 3)
-    outputs = 3 * problem.output_size * problem.per_step
-    floats_per_token = 4 * layer_input_size(config, problem, 0) + recurrent + outputs
-    return 1 + EVALUATION_BYTES // (4 * floats_per_token)
 
 
 class CudaEngine:
@@ -51,7 +43,8 @@ class CudaEngine:
         start: Future[State] | None,
     ) -> None:
         self.learner = learner
-        self.evaluation_tokens = evaluation_tokens(spec.config, dataset.problem)
+        token_bytes = forward_step_bytes(spec.config, dataset.problem)
+        self.evaluation_tokens = 1 + EVALUATION_BYTES // token_bytes
         self.capture_failed = False
         self._config, self._dataset, self._slot = spec.config, dataset, slot
         self._device, self._start = slot.card.device, start
@@ -64,7 +57,7 @@ class CudaEngine:
             with self._slot.active():
                 self.learner.load(self._start.result())
             self._start = None
-        counts = np.add.reduceat(self._dataset.target_counts(plan.examples), plan.bounds[:-1])
+        counts = plan.sums(self._dataset.target_counts(plan.examples))
         steps = self._steps(plan, headers(coefficients, counts, keys))
         loss, norm = (yield from self._slot.drive(steps)).tolist()
         return float(loss / max(counts.sum(), 1)) if math.isfinite(loss + norm) else math.nan
@@ -94,9 +87,9 @@ class CudaEngine:
     def _steps(self, plan: Plan, heads: Indices) -> Work[Tensor]:
         """Yields after each burst. Returns the totals, which arrive when all has run."""
         self.learner.totals.zero_()
-        carried, done = self._first_state(plan), 0
-        tokens = np.add.reduceat(plan.examples.lengths, plan.bounds[:-1])
-        buckets = graphs.buckets(tokens, int(np.diff(plan.bounds).max()), self._dataset.problem)
+        carried, done = self._zero_states(plan), 0
+        tokens = plan.sums(plan.examples.lengths)
+        buckets = graphs.buckets(tokens, int(plan.sizes.max()), self._dataset.problem)
         if self._graphs is None:
             # Loading kernels and setting cuBLAS up must not be captured, so a plain step is first.
             self._launch(plan, heads, done, carried)
@@ -142,7 +135,7 @@ class CudaEngine:
 
     def _launch(self, plan: Plan, heads: Indices, step: int, carried: Tensor | None) -> None:
         """One step on exactly its rows, operation by operation."""
-        batch = only_batch(plan, step)
+        batch = plan.only(step)
         description = describe(batch, self._dataset.problem.per_step)[0]
         order = send(np.append(heads[step], description), self._device)
         lengths = batch.examples.lengths
@@ -154,9 +147,9 @@ class CudaEngine:
         self.learner.scored[1].copy_(self.learner.state["statistics"])
         if calibration:
             self._predict(calibration, Mode.CALIBRATE, None)
-        carried, parts = self._first_state(plan), []
+        carried, parts = self._zero_states(plan), []
         for step in range(len(plan)):
-            results = self._predict(only_batch(plan, step), Mode.EVALUATE, carried)
+            results = self._predict(plan.only(step), Mode.EVALUATE, carried)
             parts.append([_fetch(tensor) for tensor in results])
             yield True
         return parts
@@ -186,8 +179,9 @@ class CudaEngine:
             carried[:, :, :sequences] = lanes
         return result
 
-    def _first_state(self, plan: Plan) -> Tensor | None:
-        return self.learner.first_state(int(plan.bounds[1])) if plan.carried else None
+    def _zero_states(self, plan: Plan) -> Tensor | None:
+        shape = carried_shape(self._config, int(plan.sizes[0]))
+        return torch.zeros(shape, device=self._device) if plan.carried else None
 
 
 def _fetch(tensor: Tensor) -> Tensor:

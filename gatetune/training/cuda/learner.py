@@ -15,11 +15,11 @@ from torch.nn import functional
 from gatetune.config import TrialSpec
 from gatetune.models import network
 from gatetune.models.cuda.layers import LibraryLayers
-from gatetune.models.layout import Floats, NetworkLayout
+from gatetune.models.layout import NetworkLayout
 from gatetune.models.network import Mode
 from gatetune.optim.step import SHARE
 from gatetune.optim.tensors import Buffers, tensor_update
-from gatetune.ragged import Indices
+from gatetune.ragged import Floats, Indices
 from gatetune.training.cuda.batches import NO_LABEL, Batch, ResidentData
 from gatetune.training.engine import State
 from gatetune.training.targets import uses_absolute_error
@@ -93,18 +93,11 @@ class Learner:
         self._parameters = list(parameters.values())
         self._gradients = list(layout.weights.views(self.gradient).values())
         self._trained = parameters | layout.statistics.views(statistics)
-        self._scored = layout.weights.views(scored_weights) | layout.statistics.views(
-            self.scored[1]
-        )
+        self._scored = layout.views(*self.scored)
 
     def load(self, state: State) -> None:
         for name, tensor in self.state.items():
             tensor.copy_(torch.from_numpy(getattr(state, name)))
-
-    def first_state(self, sequences: int) -> Tensor:
-        config = self._spec.config
-        shape = config.num_layers, config.directions, sequences, 2 * config.hidden_size
-        return torch.zeros(shape, device=self._device)
 
     def step(
         self, order: Tensor, rows: Tensor, carried: Tensor | None, lengths: Indices | None = None

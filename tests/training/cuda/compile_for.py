@@ -16,6 +16,7 @@ from triton.runtime.jit import JITFunction
 
 from gatetune.training.cuda import selfcheck
 from gatetune.training.cuda.card import open_card
+from gatetune.training.cuda.cases import Case, standard_cases
 from gatetune.training.cuda.learner import triton_backend
 from gatetune.training.cuda.slots import Slots
 from gatetune.training.work import finish
@@ -51,14 +52,14 @@ def main(capabilities):
     torch.backends.cuda.matmul.fp32_precision = "tf32"
     selfcheck._compare = lambda *results: None  # nothing runs, so there is nothing to compare
     card, stage = open_card("cpu"), "self-check"
-    selfcheck.self_check(card, selfcheck.standard_cases(batch_size=5, steps=2), copies=1)
+    selfcheck.self_check(card, standard_cases(batch_size=5, steps=2), copies=1)
 
     slots, stage = Slots(card, 1, triton_backend()), "trials"
     for k, kind in enumerate(problems.OBJECTIVES):
         dataset = problems.make(kind, examples=5)
         settings = {"hidden_size": (1, 16, 87)[k % 3], "batch_size": 1 + k % 4, "dropout": k / 8}
         trial = spec(num_layers=2, weight_averaging=k % 2 == 0, batch_norm=k > 3, **settings)
-        finish(selfcheck._results(slots, selfcheck.Case(trial.config, dataset), triton_backend()))
+        finish(selfcheck._results(slots, Case(trial.config, dataset), triton_backend()))
     print(json.dumps(list(kernels.values())))
 
 

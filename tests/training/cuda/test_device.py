@@ -11,8 +11,9 @@ from gatetune.models.cuda import fused, recurrence
 from gatetune.optim import cuda
 from gatetune.training.cuda import graphs
 from gatetune.training.cuda.card import STREAMS, Card, CudaStream, Stream
+from gatetune.training.cuda.cases import standard_cases
 from gatetune.training.cuda.device import CudaDevice
-from gatetune.training.cuda.selfcheck import self_check, standard_cases
+from gatetune.training.cuda.selfcheck import self_check
 from gatetune.training.cuda.slots import Slots
 from gatetune.training.devices import open_device
 from gatetune.training.plans import training_plan

@@ -1,0 +1,86 @@
+"""The small trials, on made-up words, that the self-check trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gatetune.config import CELLS, OPTIMIZERS, SPLITS, Problem, TrialConfig
+from gatetune.ragged import offsets_of
+from gatetune.training.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Case:
+    config: TrialConfig
+    dataset: Dataset
+
+    def __str__(self) -> str:
+        return f"{self.config.cell} of {self.config.hidden_size} with {self.config.optimizer}"
+
+
+def standard_cases(
+    sizes: Sequence[int] = (256, 32, 100, 64),
+    batch_size: int = 101,
+    longest: int = 24,
+    steps: int = 16,
+) -> list[Case]:
+    """Every cell and every optimizer, on ragged sequences and on a stream with carried state.
+
+    By default the ragged batches fall into several buckets, whose graphs share their memory.
+    """
+    sentences, stream = (
+        _words(steps * batch_size - 1, longest, running) for running in (False, True)
+    )
+    cells, optimizers, cases = list(CELLS), list(OPTIMIZERS), []
+    for k in range(max(len(optimizers), 2 * len(cells))):
+        optimizer, running = optimizers[k % len(optimizers)], k // len(cells) == 1
+        config = TrialConfig(
+            cell=cells[k % len(cells)],
+            hidden_size=sizes[k % len(sizes)],
+            num_layers=2 if k == 1 else 1,
+            bidirectional=not running,
+            embedding_size=24,
+            pooling="mean" if k % 2 else "last",
+            dropout=0.25,
+            initializer="uniform",  # small weights: a plain RNN on larger ones amplifies rounding
+            batch_size=batch_size,
+            optimizer=optimizer,
+            learning_rate=OPTIMIZERS[optimizer].learning_rate / 4,
+            # A small δ would blow the rounding of a gradient near zero up into a whole step.
+            epsilon=0.01,
+            clip_norm=0.1,
+            weight_decay=1e-3,
+        )
+        cases.append(Case(config, stream if running else sentences))
+    return cases
+
+
+def _words(examples: int, longest: int, running: bool) -> Dataset:
+    """Random words with random labels: a label per sentence, or per word of a running text."""
+    words, classes = 50, 5
+    random = np.random.default_rng(0)
+    lengths = (
+        np.array([examples * longest - 1]) if running else random.integers(1, longest + 1, examples)
+    )
+    tokens, starts = int(lengths.sum()), offsets_of(lengths)[:-1]
+    arrays = {
+        "inputs": random.integers(0, words, (tokens, 1), np.int32),
+        "targets": random.integers(0, classes, tokens, np.int32),
+    }
+    for split in SPLITS:
+        arrays |= {f"{split}.starts": starts, f"{split}.target_starts": starts}
+        arrays[f"{split}.lengths"] = lengths
+    problem = Problem(
+        "tokens",
+        words,
+        "classes",
+        classes,
+        examples,
+        tokens,
+        longest,
+        per_step=running,
+        causal=running,
+        unroll=longest * running,
+    )
+    return Dataset(problem, arrays)
