@@ -122,7 +122,11 @@ def test_a_file_that_is_read_wrongly_can_be_read_another_way(page, user):
         file = {"name": "sales.csv", "mimeType": "text/csv", "buffer": content}
         page.get_by_label("Drop a file here").set_input_files(file)
 
-    choose(b"")
+    page.route("**/v1/datasets", lambda route: None, times=1)
+    with page.expect_request("**/v1/datasets"):
+        choose(b"the wrong file, whose upload never ends")
+    with page.expect_event("requestfailed"):
+        choose(b"")
     expect(error_beside(page, "Drop a file here, or choose one")).to_contain_text("is empty")
     days = (f"2024-{1 + n // 28:02}-{1 + n % 28:02};{n % 7}.5\n" for n in range(200))
     choose(f"day;größe\n{''.join(days)}".encode("cp850"))

@@ -20,6 +20,15 @@ def test_a_token_signs_in_and_no_script_can_read_it_afterwards(page, user):
     assert page.evaluate("document.cookie") == ""
     assert TOKEN not in page.evaluate("JSON.stringify(localStorage)") + "".join(page.requested)
 
+    page.goto("/#/new")
+    chooser = page.get_by_label("Drop a file here")
+    expect(chooser).to_be_visible()
+    page.context.clear_cookies()  # as when the session expires
+    chooser.set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"a,b"})
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(chooser).to_be_visible()
+
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
     page.goto("/#sign-in=used-up")
@@ -45,8 +54,18 @@ def test_a_viewer_has_no_controls_and_is_signed_out_when_revoked(page, user):
 
 
 def test_a_page_catches_up_after_the_server_was_out_of_reach(page, user):
+    page.refusals = {502}
     study = user.submit()
-    sign_in(page, user, study)
+    sign_in(page, user)
+    from_a_proxy, cut_short = {"status": 502, "body": "Bad Gateway"}, {"body": '{"items": ['}
+    for link, answer in (("Workers", from_a_proxy), ("Studies", cut_short)):
+        page.route("**/v1/**", lambda route, _, answer=answer: route.fulfill(**answer))
+        page.get_by_role("link", name=link).click()
+        expect(page.get_by_text("Trying again")).to_be_visible()
+        page.unroute("**/v1/**")
+        expect(page.get_by_text("Trying again")).to_be_hidden()
+
+    page.get_by_role("link", name=f"Study {study}").click()
     expect(page.locator(".filter")).to_contain_text("0 trials")
     page.context.set_offline(True)
     expect(page.get_by_text("Trying again")).to_be_visible()

@@ -29,7 +29,10 @@ def test_a_study_is_steered_and_follows_its_events(page, user):
     second = worker.drain(until=lambda lease: lease.trial == 1)
     expect(answer).to_contain_text("Trial 0 leads so far")
     expect(page.get_by_text("Waiting for a worker.")).to_be_hidden()
-    worker.drain([worker.work(second)])
+    worker.call([worker.work(second, stop_after=1).model_copy(update={"outcome": "returned"})])
+    history = region(page, "Best score over time")
+    expect(history.locator(".legendtext")).to_contain_text(["complete", "waiting"])
+    worker.drain()
     expect(answer).to_contain_text("with a test accuracy of 75.0%")
     expect(answer).to_contain_text("95% interval 65.0% to 85.0%")
 
@@ -65,7 +68,8 @@ def test_markup_in_keys_values_and_reasons_stays_text_in_every_plot(page, user):
         user.http.post(f"/v1/studies/{study}/trials").raise_for_status()
         end = {"state": "failed", "reason": LINK} if number == 5 else {"value": number}
         path = f"/v1/studies/{study}/trials/{number}"
-        user.http.post(f"{path}/report", json={"value": 9 + number}).raise_for_status()
+        if number != 4:
+            user.http.post(f"{path}/report", json={"value": 9 + number}).raise_for_status()
         user.http.post(f"{path}/tell", json=end).raise_for_status()
 
     expect(page.get_by_role("region", name="Answer")).to_contain_text("won, with <b>cost</b> 0")
@@ -82,7 +86,8 @@ def test_markup_in_keys_values_and_reasons_stays_text_in_every_plot(page, user):
     expect(parallel.locator(".textpoint")).to_contain_text(["<a href=", "%{x} &lt;"])
     expect(region(page, "Score against each parameter").locator(".xtitle")).to_have_text([*space])
     expect(region(page, "Importance")).to_contain_text("<u>key")
-    expect(column(region(page, "Trials"), 4).last).to_have_text(LINK)
+    reasons = column(region(page, "Trials"), 4)
+    expect(reasons).to_have_text([*["Finished after 1 epoch."] * 4, "Finished.", LINK])
     button(page, "Trial 5").click()
     expect(page.get_by_role("dialog")).to_contain_text(LINK)
     assert_no_markup(page)
@@ -152,4 +157,7 @@ def test_ten_thousand_trials_are_drawn_in_part_and_sorted_and_filtered_in_full(p
         cell == "lstm" and value > 0.8 and state == "pruned" for cell, value, state in rows
     )
     expect(tally).to_contain_text(f"{wanted:,} of 10,000 trials")
-    assert wanted
+    alike = sum(f"{value:.1%}" == "82.3%" for value in overview["value"])
+    page.get_by_label("Filter trials").fill("accuracy=82.3%")
+    expect(tally).to_contain_text(f"{alike} of 10,000 trials")
+    assert wanted and alike

@@ -32,29 +32,42 @@ export function forgetSession() {
   localStorage.removeItem(KEY);
 }
 
-async function send(method, path, body, type = "application/json") {
+/** The session is over, unless another tab has signed in since this key was sent. */
+function endSession(key) {
+  if (key === sessionKey()) dispatchEvent(new Event("signed-out"));
+}
+
+/** Resolves to the answer's content, read `as` JSON or as a blob. */
+async function send(method, path, { body, type = "application/json", as = "json" } = {}) {
   const key = sessionKey();
   const headers = { "X-Session-Key": key ?? "" };
   if (body !== undefined && !(body instanceof FormData)) {
     headers["Content-Type"] = type;
     if (typeof body !== "string") body = JSON.stringify(body);
   }
-  const response = await fetch(`v1/${path}`, { method, headers, body }).catch(() => null);
-  document.querySelector("#offline").hidden = response !== null;
-  if (response?.ok) return response;
-  // Another tab may have signed in meanwhile, and its key must stay.
-  const isOver = response?.status === 401 && path !== "session" && key === sessionKey();
-  if (isOver) dispatchEvent(new Event("signed-out"));
-  throw new ApiError(response?.status ?? 0, await response?.json().catch(() => null));
+  const read = async (answer) => [
+    answer.status,
+    await (answer.ok ? answer[as]() : answer.json().catch(() => null)),
+  ];
+  // An answer that breaks off halfway counts as none.
+  const [status, content] = await fetch(`v1/${path}`, { method, headers, body })
+    .then(read)
+    .catch(() => [0, null]);
+  const error = status >= 200 && status < 300 ? null : new ApiError(status, content);
+  // A proxy answers for a server that is down, but not with a problem document.
+  document.querySelector("#offline").hidden = !error?.passes || Boolean(content?.detail);
+  if (status === 401 && path !== "session") endSession(key);
+  if (error) throw error;
+  return content;
 }
 
-export const get = async (path) => (await send("GET", path)).json();
-export const post = async (path, body, type) => (await send("POST", path, body, type)).json();
-export const patch = async (path, body) => (await send("PATCH", path, body)).json();
-export const remove = (path) => send("DELETE", path);
+export const get = (path) => send("GET", path);
+export const post = (path, body, type) => send("POST", path, { body, type });
+export const patch = (path, body) => send("PATCH", path, { body });
+export const remove = (path) => send("DELETE", path, { as: "blob" });
 
 export async function download(path, name) {
-  save(name, await (await send("GET", path)).blob());
+  save(name, await send("GET", path, { as: "blob" }));
 }
 
 export function formWith(file) {
@@ -64,17 +77,19 @@ export function formWith(file) {
 }
 
 /** Stores a file as a dataset. `fetch` cannot tell how much it has sent. */
-export function upload(file, onProgress = () => {}) {
+export function upload(file, { signal, onProgress = () => {} } = {}) {
   return new Promise((resolve, reject) => {
-    const request = new XMLHttpRequest();
+    const [request, key] = [new XMLHttpRequest(), sessionKey()];
     request.open("POST", "v1/datasets");
-    request.setRequestHeader("X-Session-Key", sessionKey());
+    request.setRequestHeader("X-Session-Key", key);
     request.responseType = "json";
     request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     request.onloadend = () => {
+      if (request.status === 401) endSession(key);
       if (request.status === 201) resolve(request.response);
       else reject(new ApiError(request.status, request.response));
     };
+    signal?.addEventListener("abort", () => request.abort());
     request.send(formWith(file));
   });
 }
@@ -97,7 +112,7 @@ export async function list(path, most, query = {}) {
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Resolves once the tab is in view. */
-export async function inView() {
+async function inView() {
   while (document.hidden) {
     await new Promise((resolve) =>
       document.addEventListener("visibilitychange", resolve, { once: true }),

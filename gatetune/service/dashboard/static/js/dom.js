@@ -85,6 +85,13 @@ export function bars(pairs, format) {
   return h("ul.bars", pairs.map(bar));
 }
 
+export function notes(texts) {
+  return h(
+    "ul.notes",
+    texts.map((text) => h("li", text)),
+  );
+}
+
 export function badge(state) {
   return h(`span.badge.${state}`, state);
 }

@@ -35,6 +35,16 @@ export function setOptions(element, options) {
 
 export const numberInput = (attributes = {}) => h("input", { inputmode: "decimal", ...attributes });
 
+/** It forgets its file on a click, or choosing that one again after mending it would do nothing. */
+export function fileInput(onFile) {
+  const input = h("input", {
+    type: "file",
+    onclick: () => (input.value = ""),
+    onchange: () => input.files.length && onFile(input.files[0]),
+  });
+  return input;
+}
+
 /** Undefined if empty. What is no number is sent as typed, for the server to refuse. */
 export function numberIn(input) {
   const text = input.value.trim();
@@ -53,6 +63,11 @@ export function form(action, ...children) {
 }
 
 export const errorLine = () => h("p.error", { role: "alert" });
+
+/** For `catch`: whatever the server refused, the cause is in the field with this key. */
+export const blame = (key) => (error) => {
+  throw Object.assign(error, { field: key });
+};
 
 /** Runs `action`, and shows its error inside `area`, which ends with an `errorLine`. */
 export async function attempt(area, action) {

@@ -36,10 +36,12 @@ async function show() {
     await page({ root, user, signal, id: pattern.exec(location.hash)[1] });
   } catch (error) {
     if (!(error instanceof api.ApiError)) throw error;
+    if (signal.aborted) return;
+    visit.abort();
     root.replaceChildren(empty(error.message, h("a.button", { href: "#/" }, "Go to the studies")));
     if (!error.passes) return;
     await api.sleep(2000);
-    if (!signal.aborted) show();
+    if (root.isConnected) show();
   }
 }
 
@@ -82,7 +84,8 @@ function signedOut() {
 
 find("#sign-out").onclick = async () => {
   visit.abort();
-  await api.remove("session").finally(signedOut);
+  await api.remove("session").catch(() => {}); // without its key, the session is of no use anyway
+  signedOut();
 };
 
 const html = document.documentElement;

@@ -1,16 +1,15 @@
 // The first step of a new study: a file, and how it was read.
 
 import * as api from "../api.js";
-import { fill, h, table } from "../dom.js";
+import { fill, h, notes, table } from "../dom.js";
 import { plural } from "../format.js";
-import { attempt, errorLine, field, select } from "../forms.js";
+import { attempt, errorLine, field, fileInput, select } from "../forms.js";
 
 const DELIMITERS = { "\t": "tabs", " ": "blanks", ",": "commas", ";": "semicolons" };
 
 /** `onRead` is given {train, reading, preview, name} for a file that can be read, and else null. */
 export function fileStep(signal, onRead) {
-  const input = h("input", { type: "file", onchange: () => take(input.files[0]) });
-  const progress = h("progress", { hidden: true, "aria-label": "Upload" });
+  const input = fileInput(take);
   const shown = h("div");
   const auto = { placeholder: "automatic", size: 10 };
   const controls = {
@@ -33,7 +32,7 @@ export function fileStep(signal, onRead) {
   };
   const options = h(
     "details",
-    { hidden: true, onchange: () => attempt(element, read) },
+    { hidden: true, onchange: () => begin(read) },
     h("summary", "Read it another way"),
     h(
       "div.fields",
@@ -45,7 +44,6 @@ export function fileStep(signal, onRead) {
   const zone = h(
     "div.dropzone",
     field("file data.train", "Drop a file here, or choose one", input, formats),
-    progress,
   );
   const element = h(
     "section.card",
@@ -56,40 +54,46 @@ export function fileStep(signal, onRead) {
     errorLine(),
   );
   let dataset = null;
-  let latest = null; // a slow answer must not replace that of a later choice
+  let latest = new AbortController();
+
+  /** Ends the step before it, whose slow answer or error must not replace those of this one. */
+  function begin(step) {
+    latest.abort();
+    latest = new AbortController();
+    const own = AbortSignal.any([signal, latest.signal]);
+    onRead(null);
+    fill(shown);
+    attempt(element, () =>
+      step(own).catch((error) => {
+        if (own.aborted) return;
+        fill(shown);
+        throw error;
+      }),
+    );
+  }
 
   function take(file) {
-    if (!file) return;
-    const mine = (latest = {});
     for (const control of Object.values(controls)) control.value = "";
-    attempt(element, async () => {
-      onRead(null);
-      fill(shown);
-      options.hidden = true;
-      progress.hidden = false;
-      const stored = await api
-        .upload(file, (share) => (progress.value = share))
-        .finally(() => (progress.hidden = true));
-      if (mine !== latest) return;
-      dataset = stored;
+    options.hidden = true;
+    begin(async (own) => {
+      const progress = zone.appendChild(h("progress", { "aria-label": "Upload" }));
+      const onProgress = (share) => (progress.value = share);
+      const storing = api.upload(file, { signal: own, onProgress });
+      dataset = await storing.finally(() => progress.remove());
       options.hidden = false;
-      await read();
+      await read(own);
     });
   }
 
-  async function read() {
-    const mine = (latest = {});
+  async function read(own) {
     const given = Object.entries(controls).filter(([, control]) => control.value);
     const reading = Object.fromEntries(
       given.map(([key, { value }]) => [key, key === "header" ? value === "true" : value]),
     );
-    onRead(null);
     fill(shown, h("p.placeholder", "Reading…"));
     const query = new URLSearchParams({ ...reading, name: dataset.name });
-    const preview = await api
-      .get(`datasets/${dataset.id}/preview?${query}`)
-      .finally(() => mine === latest && fill(shown));
-    if (mine !== latest) return;
+    const preview = await api.get(`datasets/${dataset.id}/preview?${query}`);
+    own.throwIfAborted();
     fill(shown, describe(dataset.name, preview));
     onRead({ train: dataset.reference, reading, preview, name: dataset.name });
   }
@@ -99,7 +103,7 @@ export function fileStep(signal, onRead) {
     if (!event.dataTransfer.types.includes("Files") || event.target.type === "file") return;
     event.preventDefault();
     zone.classList.toggle("over", event.type === "dragover");
-    if (event.type !== "drop") return;
+    if (event.type !== "drop" || !event.dataTransfer.files.length) return;
     input.files = event.dataTransfer.files;
     take(input.files[0]);
   };
@@ -108,7 +112,7 @@ export function fileStep(signal, onRead) {
 }
 
 function describe(name, preview) {
-  const { format, encoding, delimiter, columns, rows, notes } = preview;
+  const { format, encoding, delimiter, columns, rows } = preview;
   const cut = delimiter && `separated by ${DELIMITERS[delimiter] ?? delimiter}`;
   const sizes = `${plural(preview.row_count, "row")} and ${plural(preview.column_count, "column")}`;
   const shown = columns.map((column, place) => ({
@@ -123,9 +127,6 @@ function describe(name, preview) {
       ` has ${sizes}. It was read as ${[format, encoding, cut].filter(Boolean).join(", ")}.`,
     ),
     table("First rows", shown, rows),
-    h(
-      "ul.notes",
-      notes.map((note) => h("li", note)),
-    ),
+    notes(preview.notes),
   ];
 }

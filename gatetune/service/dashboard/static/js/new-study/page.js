@@ -2,7 +2,7 @@
 
 import * as api from "../api.js";
 import { empty, h } from "../dom.js";
-import { field, form, numberIn, numberInput, select } from "../forms.js";
+import { blame, field, form, numberIn, numberInput, select } from "../forms.js";
 import { fileStep } from "./file.js";
 import { taskStep } from "./task.js";
 
@@ -22,7 +22,7 @@ export async function newStudyPage({ root, user, signal }) {
       ),
     );
   }
-  const task = taskStep(await (await fetch("static/objectives.json")).json());
+  const task = taskStep(await api.get("../static/objectives.json"));
   const search = searchStep();
   const later = h(
     "div.stack",
@@ -43,17 +43,18 @@ export async function newStudyPage({ root, user, signal }) {
 
   async function start() {
     if (!file) return;
+    const { train, reading } = file;
     const { data, ...learning } = task.read();
     const { files, more, ...searching } = await search.read();
     const definition = {
       ...searching,
       ...learning,
-      data: { ...data, ...file.reading, ...files, train: file.train },
+      data: { ...data, ...reading, ...files, train },
     };
     const study = await (more
       ? api.post("studies", asYaml(more, definition), "application/yaml")
       : api.post("studies", definition));
-    location.hash = `#/studies/${study.id}`;
+    if (!signal.aborted) location.hash = `#/studies/${study.id}`;
   }
 
   root.append(
@@ -111,9 +112,7 @@ function searchStep() {
     const files = {};
     for (const [split, input] of Object.entries(heldOut)) {
       if (!input.files.length) continue;
-      const stored = await api.upload(input.files[0]).catch((error) => {
-        throw Object.assign(error, { field: `data.${split}` });
-      });
+      const stored = await api.upload(input.files[0]).catch(blame(`data.${split}`));
       files[split] = stored.reference;
     }
     return {

@@ -1,13 +1,11 @@
 import { signIn } from "../api.js";
 import { h, notice } from "../dom.js";
-import { field, form } from "../forms.js";
+import { blame, field, form } from "../forms.js";
 
 export function signInPage(root, refusal, onSignedIn) {
   const token = h("input", { type: "password", required: true, autocomplete: "off" });
   const submit = async () => {
-    await signIn(token.value.trim()).catch((error) => {
-      throw Object.assign(error, { field: "token" });
-    });
+    await signIn(token.value.trim()).catch(blame("token"));
     onSignedIn();
   };
   const hint = [

@@ -37,17 +37,15 @@ function bestScore(study) {
 export async function studiesPage({ root, user, signal }) {
   document.title = "Studies · gatetune";
   let most = PAGE;
-  const state = select([["", "Any state"], ...STATES], {
-    "aria-label": "State",
-    onchange: refresh,
-  });
+  const hurry = () => refresh().catch(() => {}); // the next poll tells of a fault
+  const state = select([["", "Any state"], ...STATES], { "aria-label": "State", onchange: hurry });
   const create = (text) => user.role !== "viewer" && h("a.button.primary", { href: "#/new" }, text);
   const [warning, content] = [h("div"), h("div.card.flush.studies", { hidden: true })];
   root.append(h("header.title", h("h1", "Studies"), state, create("New study")), warning, content);
 
   function showMore() {
     most += PAGE;
-    refresh();
+    hurry();
   }
 
   async function refresh() {

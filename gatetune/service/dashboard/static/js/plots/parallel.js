@@ -3,7 +3,7 @@
 import { fill, h, scrolling } from "../dom.js";
 import { score, setting } from "../format.js";
 import { Panel } from "../study/panel.js";
-import { GREY, joined, label, opening, plot } from "./plotly.js";
+import { GREY, ORANGE, joined, label, opening, plot } from "./plotly.js";
 import * as scales from "./scales.js";
 
 const MOST_LINES = 300;
@@ -11,7 +11,7 @@ const MOST_AXES = 24;
 const UNUSED = -0.1; // where a line passes an axis that its trial has no value for
 // A trial is in the first band that has its rank, counted from 0.
 const BANDS = [
-  { name: "best", has: (rank) => rank === 0, color: "#e8862f", width: 3 },
+  { name: "best", has: (rank) => rank === 0, color: ORANGE, width: 3 },
   { name: "next five", has: (rank) => rank <= 5, color: "rgba(68, 121, 232, 0.8)", width: 1.4 },
   {
     name: "top half",
@@ -57,7 +57,7 @@ function numberRail(name, valueOf, [first, last], format, isLog = false) {
 
 /** The rails span all trials, so that they hold still while the filter changes. */
 function railsOf(feed) {
-  const all = [...feed.trials.values()].filter((trial) => trial.value !== null).sort(feed.byScore);
+  const all = feed.rank(feed.trials.values());
   const keyRail = (axis) => {
     if (axis.scale === "choices") return choiceRail(axis);
     const valueOf = (trial) => scales.coordinate(axis, trial);

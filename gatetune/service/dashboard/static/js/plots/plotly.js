@@ -14,11 +14,12 @@ export const COLOURS = [
   "#b39a1e",
   "#8a6fe0",
 ];
-export const [BLUE, ORANGE, GREEN] = COLOURS;
+export const [BLUE, ORANGE] = COLOURS;
 export const GREY = "#8b93a1";
 export const STATE_COLOURS = {
   complete: BLUE,
-  running: GREEN,
+  running: COLOURS[2],
+  waiting: COLOURS[6],
   paused: COLOURS[7],
   pruned: GREY,
   failed: COLOURS[5],

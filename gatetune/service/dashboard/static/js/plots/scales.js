@@ -45,6 +45,8 @@ export function valueAxis(title, bestFirst, share) {
   const isCut = span[1] !== bestFirst.at(-1);
   return axis(title, {
     tickformat: share ? ".1~%" : "",
+    exponentformat: "e", // as in the tables; Plotly would write 2e-12 as 2p
+    minexponent: 5,
     ...(isCut && { range: [low - margin, high + margin] }),
   });
 }
@@ -88,8 +90,9 @@ export const LOGARITHMIC = { type: "log", minorloglabels: "complete", nticks: 5 
 /** Times as the seconds, minutes or hours since the study's first trial started. */
 export function clock(feed) {
   let [start, end] = [Infinity, 0];
-  for (const { started } of feed.trials.values()) {
-    if (started) [start, end] = [Math.min(start, started), Math.max(end, started)];
+  for (const trial of feed.trials.values()) {
+    if (!trial.started) continue;
+    [start, end] = [Math.min(start, trial.started), Math.max(end, lastActive(trial))];
   }
   const [unit, size] =
     end - start > 10_800 ? ["hours", 3600] : end - start > 180 ? ["minutes", 60] : ["seconds", 1];

@@ -130,7 +130,7 @@ export function sizePanel({ feed, filter, open }) {
       layout,
       opening(open),
     );
-    panel.note(scales.thinningNote(shown, ranked));
+    panel.note(scales.thinningNote(shown, ranked), scales.outlierNote(layout.yaxis));
   });
 }
 
@@ -145,6 +145,7 @@ export function slicesPanel({ feed, filter, open }) {
     if (!ranked.length) return panel.say(scales.NO_SCORES);
     if (!grid.isConnected) fill(panel.body, grid);
     const shown = scales.thinned(ranked, MOST_SLICE_POINTS);
+    const yaxis = { ...scales.scoreAxis(study, ranked), title: null };
     for (const [place, each] of axes.entries()) {
       const cell = grid.children[place];
       cell.hidden = shown.every((trial) => scales.coordinate(each, trial) === null);
@@ -158,7 +159,6 @@ export function slicesPanel({ feed, filter, open }) {
           : scales.coordinate(each, trial) + spread(trial);
       const detail = (trial) =>
         `<br>${label(each.key)} ${plain(setting(trial.params.get(each.key)))}`;
-      const yaxis = { ...scales.scoreAxis(study, ranked), title: null };
       const layout = { height: 190, showlegend: false, xaxis: scales.keyAxis(each), yaxis };
       await plot(
         cell,
@@ -170,6 +170,7 @@ export function slicesPanel({ feed, filter, open }) {
     }
     panel.note(
       scales.thinningNote(shown, ranked),
+      scales.outlierNote(yaxis),
       axes.length < feed.axes.length && `These are the first ${MOST_SLICES} keys.`,
     );
   };

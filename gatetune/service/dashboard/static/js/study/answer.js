@@ -1,7 +1,7 @@
 // What the study found, in plain words, with the model to take away.
 
 import * as api from "../api.js";
-import { facts, fill, h, saveJson, table } from "../dom.js";
+import { facts, fill, h, notes, saveJson, table } from "../dom.js";
 import { NONE, count, plural, score, setting } from "../format.js";
 import { attempt, errorLine } from "../forms.js";
 import { hasEnded } from "./progress.js";
@@ -62,10 +62,8 @@ function finalAnswer(study) {
   const sentence = hasTest
     ? `with a test ${objective} of ${show(result.test)}${verdict}`
     : `with ${objective} ${show(result.validation)}`;
-  const notes = [...result.notes];
-  if (result.test_evaluations > 1) {
-    notes.push(`The test split has scored ${result.test_evaluations} winners, which may flatter.`);
-  }
+  const winners = result.test_evaluations;
+  const flattery = `The test split has scored ${winners} winners, which may flatter.`;
   const seeds = result.confirmed ? "mean over fresh seeds" : "one seed, not confirmed";
   return [
     h("h2", `Trial ${result.trial} won, ${sentence}.`),
@@ -86,10 +84,7 @@ function finalAnswer(study) {
           `± ${show(result.test_std)} between seeds`,
         ),
     ),
-    h(
-      "ul.notes",
-      notes.map((note) => h("li", note)),
-    ),
+    notes(winners > 1 ? [...result.notes, flattery] : result.notes),
   ];
 }
 
@@ -104,7 +99,7 @@ function answerSoFar(study) {
       figure(
         `Best ${measure}`,
         score(study, best.value),
-        `after ${plural(best.best_epoch ?? best.epochs, "epoch")}`,
+        best.epochs > 0 && `after ${plural(best.best_epoch ?? best.epochs, "epoch")}`,
       ),
       baseline?.validation != null &&
         figure("Baseline", score(study, baseline.validation), baseline.name),
@@ -132,7 +127,7 @@ export function comparisonTable(feed) {
     score(study, mean) + (deviation == null ? "" : ` ± ${score(study, deviation)}`);
   const soFar = (value) => {
     const own = [...feed.trials.values()].filter((trial) => trial.params.get(compare) === value);
-    const [best] = own.filter((trial) => trial.value !== null).sort(feed.byScore);
+    const [best] = feed.rank(own);
     return { value, trials: own.length, trial: best?.number, validation: best?.value, seeds: [] };
   };
   const columns = [
@@ -144,12 +139,17 @@ export function comparisonTable(feed) {
       numeric: true,
       cell: (row) => spread(row.validation, row.validation_std),
     },
-    { title: "Test", numeric: true, cell: (row) => spread(row.test_mean, row.test_std) },
+    study.task !== "external" && {
+      title: "Test",
+      numeric: true,
+      cell: (row) => spread(row.test_mean, row.test_std),
+    },
     {
       title: "Fresh seeds",
       numeric: true,
       cell: (row) => (row.confirmed ? row.seeds.length : NONE),
     },
   ];
-  return table("Comparison", columns, study.result?.comparison ?? compared.map(soFar));
+  const rows = study.result?.comparison ?? compared.map(soFar);
+  return table("Comparison", columns.filter(Boolean), rows);
 }

@@ -36,6 +36,11 @@ export class Feed extends EventTarget {
   /** Sorts trials with a score, the best first. */
   byScore = (a, b) => (this.study.direction === "maximize" ? b.value - a.value : a.value - b.value);
 
+  /** Those of these trials that have a score, the best first. */
+  rank(trials) {
+    return [...trials].filter((trial) => trial.value !== null).sort(this.byScore);
+  }
+
   setStudy(study) {
     if (study.revision <= this.study.revision) return;
     this.study = study;

@@ -1,7 +1,7 @@
 // Which trials the plots and the table show.
 
 import { fill, h } from "../dom.js";
-import { count, plural, setting } from "../format.js";
+import { count, percent, plural, setting } from "../format.js";
 import { select } from "../forms.js";
 
 const STATES = ["waiting", "running", "paused", "complete", "pruned", "failed"];
@@ -27,13 +27,14 @@ export class Filter {
   #chips = h("span.chips");
   #tally = h("span.muted");
   #kept = null;
+  #ranked = null;
 
   constructor(feed, onChange) {
     this.#feed = feed;
     this.#onChange = onChange;
     const oninput = () => this.#changed();
     this.element = h("div.filter", { oninput }, this.#text, this.#state, this.#chips, this.#tally);
-    feed.addEventListener("change", () => (this.#kept = null));
+    feed.addEventListener("change", () => this.#forget());
   }
 
   /** The trials that pass, by number. */
@@ -44,13 +45,18 @@ export class Filter {
 
   /** Those of them that have a score, the best first. */
   get ranked() {
-    return this.trials.filter((trial) => trial.value !== null).sort(this.#feed.byScore);
+    this.#ranked ??= this.#feed.rank(this.trials);
+    return this.#ranked;
   }
 
   /** Keeps only the trials that pass `test`, in place of an earlier brush on the same axis. */
   brush(axis, label, test) {
     this.#brushes.set(axis, { label, test });
     this.#changed();
+  }
+
+  #forget() {
+    this.#kept = this.#ranked = null;
   }
 
   #changed() {
@@ -67,7 +73,7 @@ export class Filter {
       );
     };
     this.#chips.replaceChildren(...[...this.#brushes].map(chip));
-    this.#kept = null;
+    this.#forget();
     this.#onChange();
   }
 
@@ -94,20 +100,29 @@ export class Filter {
     return kept.sort((a, b) => a.number - b.number);
   }
 
+  /** What reads the number or the value with this name from a trial, if there is one. */
+  #readerOf(name) {
+    const key = this.#feed.axes.find((axis) => axis.key.toLowerCase() === name)?.key;
+    if (key) return (trial) => trial.params.get(key);
+    if (Object.hasOwn(OWN_FIELDS, name)) return (trial) => trial[OWN_FIELDS[name]];
+    return name === this.#feed.study.objective.toLowerCase() ? (trial) => trial.value : null;
+  }
+
   #testOf(term) {
     const [, name, sign, wanted] = COMPARISON.exec(term) ?? [];
-    const key = this.#feed.axes.find((axis) => axis.key.toLowerCase() === name)?.key;
-    if (!key && !Object.hasOwn(OWN_FIELDS, name)) {
+    const valueOf = this.#readerOf(name);
+    if (!valueOf) {
       const has = (text) => typeof text === "string" && text.toLowerCase().includes(term);
       return (trial) =>
         [trial.state, trial.reason, ...trial.params.values()].some(has) ||
         `${trial.number}` === term;
     }
-    const valueOf = (trial) => (key ? trial.params.get(key) : trial[OWN_FIELDS[name]]);
-    const bound = wanted.endsWith("%") ? wanted.slice(0, -1) / 100 : Number(wanted);
+    // Not a division, which would put 85.3% just below 0.853.
+    const bound = Number(wanted.replace(/%$/, "e-2"));
+    const shown = (value) =>
+      wanted.endsWith("%") && typeof value === "number" ? percent(value) : setting(value);
     if (sign === "=")
-      return (trial) =>
-        valueOf(trial) === bound || setting(valueOf(trial)).toLowerCase() === wanted;
+      return (trial) => valueOf(trial) === bound || shown(valueOf(trial)).toLowerCase() === wanted;
     return (trial) => typeof valueOf(trial) === "number" && ORDERS[sign](valueOf(trial), bound);
   }
 }

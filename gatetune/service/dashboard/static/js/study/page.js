@@ -1,9 +1,8 @@
 // A study's page: the answer first, then the search, the model and the data.
 
 import * as api from "../api.js";
-import { badge, bars, facts, fill, h, notice } from "../dom.js";
-import { count, moment, percent } from "../format.js";
-import { missingWorkers } from "../pages/workers.js";
+import { bars, facts, fill, h, notes } from "../dom.js";
+import { count, percent } from "../format.js";
 import { curvesPanel } from "../plots/curves.js";
 import { parallelPanel } from "../plots/parallel.js";
 import { load as loadPlotly } from "../plots/plotly.js";
@@ -11,11 +10,11 @@ import { historyPanel, sizePanel, slicesPanel, timelinePanel } from "../plots/sc
 import { answerCard, comparisonTable } from "./answer.js";
 import { Feed } from "./feed.js";
 import { Filter } from "./filter.js";
+import { heading } from "./heading.js";
 import { mistakesPanel } from "./mistakes.js";
 import { Panel } from "./panel.js";
 import { predictionCard } from "./prediction.js";
-import { hasEnded, progressBar, progressText, timeLeft, titleOf } from "./progress.js";
-import { steering } from "./steering.js";
+import { titleOf } from "./progress.js";
 import { showTrial, trialTable } from "./trials.js";
 
 export async function studyPage({ root, user, signal, id }) {
@@ -25,13 +24,15 @@ export async function studyPage({ root, user, signal, id }) {
   if (signal.aborted) return;
   document.title = `${titleOf(feed.study)} · gatetune`;
 
-  const top = [heading(feed, user), answerCard(feed)];
+  const head = heading(feed, user);
+  const top = [head, answerCard(feed)];
   const refresh = (parts, options) => parts.forEach((part) => part.refresh(options));
   root.append(...top.map((part) => part.element));
   refresh(top);
 
   loadPlotly().catch(() => {}); // beside the overview; a plot tries again, and tells of the fault
   feed.setOverview(await overview);
+  if (signal.aborted) return;
   const filter = new Filter(feed, () => refresh(search, { now: true }));
   const search = searchPanels({ feed, filter, open: (number) => showTrial(feed, number) });
   const compared = feed.study.resolved.compare === null ? [] : [comparisonPanel(feed)];
@@ -51,79 +52,7 @@ export async function studyPage({ root, user, signal, id }) {
   const refreshAll = () => refresh([...top, ...compared, ...search, ...model, ...setup]);
   feed.addEventListener("change", refreshAll);
   refreshAll();
-  const checkWorkers = async () => fill(top[0].warning, await missingWorkers([feed.study]));
-  await Promise.all([feed.follow(signal), api.repeat(signal, checkWorkers)]);
-}
-
-function heading(feed, user) {
-  const [title, status, warning] = [h("div"), h("div.status"), h("div")];
-  const buttons = steering(feed, user);
-  function refresh() {
-    const { study } = feed;
-    const left = timeLeft(study);
-    const about = [
-      study.task,
-      `${study.direction}s ${study.objective}`,
-      study.owner,
-      moment(study.created_at),
-      study.id,
-    ];
-    fill(title, h("h1", titleOf(study), " ", badge(study.state)), h("small", about.join(" · ")));
-    fill(
-      status,
-      !hasEnded(study) && progressBar(study),
-      h("small", progressText(study), left && ` · about ${left} left`),
-      advice(study),
-    );
-    buttons.refresh();
-  }
-  return {
-    element: h("div", h("header.title", title, buttons.element), status, warning),
-    warning,
-    refresh,
-  };
-}
-
-/** What to do about a study that is not going on by itself. */
-function advice(study) {
-  const again = h("a", { href: "#/new" }, "start a new study");
-  if (study.state === "failed") {
-    const next = ["The table of trials says why each ended. Mend the cause, then ", again, "."];
-    return notice("danger", "The study failed.", h("span.verbatim", study.error), next);
-  }
-  if (study.state === "cancelled") {
-    const next = [
-      "To go on from its best trials, ",
-      again,
-      " with ",
-      h("code", `start_from: ${study.id}`),
-      ".",
-    ];
-    return notice(
-      "plain",
-      "The study was cancelled.",
-      study.best ? next : ["It has no score; ", again, "."],
-    );
-  }
-  if (study.state === "paused") {
-    return notice(
-      "plain",
-      "The study is paused.",
-      study.error && h("span.verbatim", study.error),
-      "Its clock is stopped, and its trials keep their epochs until it is resumed.",
-    );
-  }
-  if (study.state === "queued" && study.task === "external") {
-    const ask = h("code", `POST /v1/studies/${study.id}/trials`);
-    return notice(
-      "warning",
-      "Waiting for your code.",
-      "Have it ask for a trial, with the Python client or ",
-      ask,
-      ".",
-    );
-  }
-  return null;
+  await Promise.all([feed.follow(signal), api.repeat(signal, head.checkWorkers)]);
 }
 
 function section(title, parts, ...before) {
@@ -200,17 +129,10 @@ function modelPanels(feed) {
 
 function setupPanels(feed) {
   const data = new Panel("How the data was read", (panel) => {
-    const { examples, classes, notes } = feed.study.data;
+    const { examples, classes } = feed.study.data;
     const sizes = ["train", "validation", "test"].map((split) => [split, count(examples[split])]);
     const all = classes ? [...sizes, ["classes", count(classes.length)]] : sizes;
-    fill(
-      panel.body,
-      facts(all),
-      h(
-        "ul.notes",
-        notes.map((note) => h("li", note)),
-      ),
-    );
+    fill(panel.body, facts(all), notes(feed.study.data.notes));
   });
   const definition = new Panel("Definition", (panel) => {
     fill(panel.body, h("pre", { tabindex: 0 }, JSON.stringify(feed.study.definition, null, 2)));

@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { bars, h, saveJson, table } from "../dom.js";
 import { count, number, percent } from "../format.js";
-import { attempt, field, form } from "../forms.js";
+import { attempt, blame, field, fileInput, form } from "../forms.js";
 import { NO_MODEL, token } from "./mistakes.js";
 
 const SHOWN_PREDICTIONS = 5;
@@ -22,23 +22,18 @@ export function predictionCard(feed) {
   const { task, resolved } = feed.study;
   const readsText = resolved.problem.input === "tokens";
   const input = h("textarea", { rows: 3, required: true, spellcheck: "false" });
-  const file = h("input", {
-    type: "file",
-    onchange: () => file.files.length && attempt(box, predictFile),
-  });
+  const file = fileInput((chosen) => attempt(box, () => predictFile(chosen)));
   const output = h(
     "div.predictions",
     { "aria-live": "polite" },
     h("p.placeholder", "The prediction appears here."),
   );
 
-  /** Whatever the server refuses, the cause is in this field. */
   async function predict(key, request) {
     output.replaceChildren();
-    const { predictions } = await request().catch((error) => {
-      throw Object.assign(error, { field: key });
-    });
-    output.append(...predictions.slice(0, SHOWN_PREDICTIONS).map((each) => h("div", show(each))));
+    const { predictions } = await request().catch(blame(key));
+    const shown = predictions.slice(0, SHOWN_PREDICTIONS);
+    output.replaceChildren(...shown.map((each) => h("div", show(each))));
     if (key !== "file") return;
     const onclick = () => saveJson(`${feed.study.id}-predictions.json`, { predictions });
     output.append(h("div", h("button", { onclick }, `Download all ${count(predictions.length)}`)));
@@ -49,8 +44,8 @@ export function predictionCard(feed) {
       const inputs = [readsText ? input.value : JSON.parse(input.value)];
       return api.post(`${feed.path}/predict`, { inputs });
     });
-  const predictFile = () =>
-    predict("file", () => api.post(`${feed.path}/predict-file`, api.formWith(file.files[0])));
+  const predictFile = (chosen) =>
+    predict("file", () => api.post(`${feed.path}/predict-file`, api.formWith(chosen)));
 
   const box = form(
     predictText,

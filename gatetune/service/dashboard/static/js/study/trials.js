@@ -9,9 +9,10 @@ import { Panel } from "./panel.js";
 
 const PAGE = 25;
 
-export function whyItEnded(trial) {
+function whyItEnded(trial) {
   const byState = {
-    complete: `Finished after ${plural(trial.epochs, "epoch")}.`,
+    // The user's own code may tell a value without reporting any epoch.
+    complete: trial.epochs ? `Finished after ${plural(trial.epochs, "epoch")}.` : "Finished.",
     paused: "Goes on if it ranks well enough.",
   };
   return trial.reason ?? byState[trial.state] ?? "";
