@@ -3,7 +3,8 @@
     python -m benchmarks.dashboard
 
 The trials are drawn from the default space and written straight into the tables, with made-up
-curves. Each visit has an empty browser cache, and the median of the visits is printed.
+curves. Each visit has an empty browser cache and a window that has finished opening, and the
+median of the visits is printed.
 """
 
 import random
@@ -27,6 +28,8 @@ from gatetune.service.storage.tables import CurvePoint, Run
 
 SIZES = (1000, 10_000)
 VISITS = 5
+# Each new window first loads pages of Chromium's own, which would compete for the processor.
+SETTLE_MS = 2000
 # Left to itself, Chromium calls its maker's servers. Without a GPU it has no WebGL either.
 FLAGS = [
     "--disable-background-networking",
@@ -82,6 +85,7 @@ def visit(browser, session, url, count):
     with browser.new_context(storage_state=session, viewport={"width": 1400, "height": 900}) as own:
         page, seconds = own.new_page(), {}
         page.set_default_timeout(120_000)
+        page.wait_for_timeout(SETTLE_MS)
 
         def reach(stage, selector, text=""):
             shows = "([css, text]) => document.querySelector(css)?.textContent.includes(text)"
