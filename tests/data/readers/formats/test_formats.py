@@ -313,9 +313,12 @@ def test_a_code_page_shows_only_late_in_the_file(read):
     assert read(content, "a.txt", read_text).text.endswith("the café\n")
 
 
-def test_a_bad_byte_further_down_does_not_garble_a_utf8_file(read):
-    with pytest.raises(InputError, match=r"data\.encoding: a\.txt, line 2001"):
-        read("café\nthé\n".encode() * 1000 + b"caf\xe9\n", "a.txt", read_text)
+@pytest.mark.parametrize("above", [0, 3, 2000])
+@pytest.mark.parametrize("line", ["un café\n", "как дела\n"])
+def test_a_bad_byte_does_not_garble_a_utf8_file(read, line, above):
+    content = line.encode() * above + b"caf\xe9\n" + line.encode() * 5
+    with pytest.raises(InputError, match=rf"data\.encoding: a\.txt, line {above + 1}\b"):
+        read(content, "a.txt", read_text)
 
 
 @given(st.text(st.characters(codec="utf-8", categories="LNPS"), min_size=1), st.integers(0, 9000))
@@ -324,17 +327,32 @@ def test_utf8_is_never_taken_for_a_code_page(read, text, lead):
     assert read(text, "a.txt", read_text).text == text
 
 
-def test_other_encodings_are_asked_for_by_name(read):
-    with pytest.raises(InputError, match=r"data\.encoding: .*shift_jis"):
-        read("今日は、いい天気ですね\n".encode("shift_jis"), "a.txt", read_text)
-    content = "Привет, как твои дела сегодня\n".encode("cp1251")
-    assert (
-        "'Ïðèâåò'. If that is wrong, set data.encoding"
-        in read(content, "a.txt", read_text).notes[0]
-    )
-    assert read(content, "a.txt", read_text, encoding="cp1251").text.startswith("Привет")
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("今日は、いい天気ですね\n", "shift_jis"),
+        ("Привет, как твои дела сегодня\n", "cp1251"),
+        ("Привет, как твои дела сегодня\n", "koi8_r"),
+        ("今天天气很好，电影也不错\n", "gbk"),
+        ("오늘 날씨가 좋다\n", "cp949"),
+        ("day;city;value\n" + "2020-01-01;Αθήνα;0.125\n2020-01-02;Πάτρα;0.250\n" * 90, "cp1253"),
+    ],
+)
+def test_other_encodings_are_asked_for_by_name(read, text, encoding):
+    with pytest.raises(InputError, match=r"data\.encoding: .*Name its encoding"):
+        read(text.encode(encoding), "a.txt", read_text)
+    assert read(text.encode(encoding), "a.txt", read_text, encoding=encoding).text == text
+
+
+@pytest.mark.parametrize("header", ["T (°C)", "price £", "µg/m³", "€", "Größe", "±½"])
+def test_a_lone_western_sign_above_numbers_is_western(read, header):
+    text = f"t;{header}\n" + "1;2.5\n" * 500
+    assert read(text.encode("cp1252"), "a.txt", read_text).text == text
+
+
+def test_an_unknown_encoding_is_refused(read):
     with pytest.raises(InputError, match="'rot13' is not a known encoding"):
-        read(content, "a.txt", read_text, encoding="rot13")
+        read("words", "a.txt", read_text, encoding="rot13")
 
 
 @pytest.mark.parametrize("indent", [None, 1])
