@@ -13,20 +13,16 @@ from numba import types
 from numba.core import cgutils
 
 from gatetune.jit.kernel import FLAG, MATRIX, PANELS, kernel
+from gatetune.jit.memory import address, emit_load, emit_store, load, store
 from gatetune.jit.vector import (
     FLOAT_LANES,
     I32,
     I64,
     LANES,
     Lowering,
-    address,
     define,
     emit_call,
-    emit_load,
     emit_splat,
-    emit_store,
-    load,
-    store,
 )
 
 PANEL = 2 * LANES  # columns; six rows of them fill twelve of AVX2's sixteen registers

@@ -1,7 +1,6 @@
 """SIMD vectors as Numba numbers, so that an equation written for scalars fills a register.
 
 LLVM's own vectoriser gives up on loops over as many arrays as a recurrent cell touches.
-Loads and stores take the number of elements left in the row, and touch no more than that.
 """
 
 import operator
@@ -11,7 +10,15 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.typeconv import Conversion
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    models,
+    register_model,
+    type_callable,
+)
 
 from gatetune.jit.kernel import CPU_FEATURES
 
@@ -32,6 +39,9 @@ class VectorType(types.Type):  # type: ignore[misc]
         self.element = element
         super().__init__(name=name)
 
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if (self, other) == (ZEROS, FLOATS) else None
+
 
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
@@ -44,6 +54,7 @@ FLOATS, INTEGERS = VectorType("floats", types.float32), VectorType("integers", t
 # Floats known to be zero. Their products and quotients are dropped while compiling, which LLVM
 # may not do, since the other side could be infinite.
 ZEROS = VectorType("zeros", types.float32)
+lower_cast(ZEROS, FLOATS)(lambda context, builder, given, wanted, value: value)
 
 
 def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -56,40 +67,11 @@ def emit_splat(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(vector, vector, _INTEGER_LANES(None))
 
 
-def _emit_mask(builder: Any, count: Any) -> Any:
+def emit_mask(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", _LANE_NUMBERS, emit_splat(builder, builder.trunc(count, I32)))
 
 
-def emit_load(builder: Any, address: Any, count: Any = None) -> Any:
-    """A vector from memory: whole, or its first `count` lanes and then zeros."""
-    pointer = builder.inttoptr(address, FLOAT_LANES.as_pointer())
-    if count is None:
-        return builder.load(pointer, align=4)
-    result = cgutils.alloca_once(builder, FLOAT_LANES)
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), True) as (whole, part):
-        with whole:
-            builder.store(builder.load(pointer, align=4), result)
-        with part:
-            name, mask = f"llvm.masked.load.v{LANES}f32.p0", _emit_mask(builder, count)
-            lanes = emit_call(builder, name, FLOAT_LANES, pointer, I32(4), mask, FLOAT_LANES(None))
-            builder.store(lanes, result)
-    return builder.load(result)
-
-
-def emit_store(builder: Any, address: Any, value: Any, count: Any = None) -> None:
-    pointer = builder.inttoptr(address, FLOAT_LANES.as_pointer())
-    if count is None:
-        builder.store(value, pointer, align=4)
-        return
-    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), True) as (whole, part):
-        with whole:
-            builder.store(value, pointer, align=4)
-        with part:
-            name, mask = f"llvm.masked.store.v{LANES}f32.p0", _emit_mask(builder, count)
-            emit_call(builder, name, ir.VoidType(), value, pointer, I32(4), mask)
-
-
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+def as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
     return emit_splat(builder, context.cast(builder, value, given, wanted.element))
@@ -110,7 +92,7 @@ def _define_operator(operation: Any, on_floats: Any = None, on_integers: Any = N
             return FLOAT_LANES(None)
         vector = INTEGERS if INTEGERS in signature.args else FLOATS
         sides = zip(arguments, signature.args, strict=True)
-        values = [_as_vector(context, builder, value, given, vector) for value, given in sides]
+        values = [as_vector(context, builder, value, given, vector) for value, given in sides]
         return (on_floats if vector == FLOATS else on_integers)(builder, *values)
 
     type_callable(operation)(lambda _: result_type)
@@ -143,12 +125,14 @@ _define_operator(operator.rshift, on_integers=ir.IRBuilder.lshr)
 _define_operator(operator.ge, _at_least, _at_least)
 _define_operator(min, _unless(">"))
 _define_operator(max, _unless("<"))
+type_callable(operator.neg)(lambda _: lambda vector: vector if vector in (FLOATS, ZEROS) else None)
+lower_builtin(operator.neg, VectorType)(lambda c, builder, _, arguments: builder.fneg(*arguments))
 
 
 @define
 def splat(_: Any, scalar: Any) -> Lowering:
     """The same float in every lane."""
-    return FLOATS(scalar), lambda c, b, _, args: _as_vector(c, b, args[0], scalar, FLOATS)
+    return FLOATS(scalar), lambda c, b, _, args: as_vector(c, b, args[0], scalar, FLOATS)
 
 
 @define
@@ -161,16 +145,19 @@ def count_from(_: Any, first: Any) -> Lowering:
     """The 32-bit integers `first`, `first + 1`, and so on."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        start = _as_vector(context, builder, arguments[0], first, INTEGERS)
+        start = as_vector(context, builder, arguments[0], first, INTEGERS)
         return builder.add(start, _LANE_NUMBERS)
 
     return INTEGERS(first), generate
 
 
 @define
-def sqrt(_: Any, vector: Any) -> Lowering:
-    name = f"llvm.sqrt.v{LANES}f32"
-    return FLOATS(FLOATS), lambda c, builder, _, args: emit_call(builder, name, FLOAT_LANES, *args)
+def sqrt(_: Any, value: Any) -> Lowering:
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        lanes = as_vector(context, builder, arguments[0], value, FLOATS)
+        return emit_call(builder, f"llvm.sqrt.v{LANES}f32", FLOAT_LANES, lanes)
+
+    return FLOATS(value), generate
 
 
 @define
@@ -190,7 +177,7 @@ def total(_: Any, vector: Any, count: Any) -> Lowering:
     """The sum of the first `count` lanes."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        lanes = builder.select(_emit_mask(builder, arguments[1]), arguments[0], FLOAT_LANES(None))
+        lanes = builder.select(emit_mask(builder, arguments[1]), arguments[0], FLOAT_LANES(None))
         width = LANES
         while width := width // 2:
             rotation = _INTEGER_LANES([(lane + width) % LANES for lane in range(LANES)])
@@ -198,67 +185,6 @@ def total(_: Any, vector: Any, count: Any) -> Lowering:
         return builder.extract_element(lanes, I32(0))
 
     return types.float32(FLOATS, types.int64), generate
-
-
-@define
-def address(_: Any, array: Any, index: Any) -> Lowering:
-    """Where `array[index]` lies in memory. Indices are not checked and do not wrap."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        indices = [arguments[1]]
-        if isinstance(index, types.BaseTuple):
-            indices = cgutils.unpack_tuple(builder, arguments[1])
-        strides = cgutils.unpack_tuple(builder, view.strides)
-        result = builder.ptrtoint(view.data, I64)
-        for position, stride in zip(indices, strides, strict=True):
-            result = builder.add(result, builder.mul(position, stride))
-        return result
-
-    return types.int64(array, index), generate
-
-
-@define
-def load(_: Any, where: Any, count: Any) -> Lowering:
-    return FLOATS(types.int64, types.int64), lambda c, b, _, arguments: emit_load(b, *arguments)
-
-
-@define
-def store(_: Any, where: Any, value: Any, count: Any) -> Lowering:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        lanes = _as_vector(context, builder, arguments[1], value, FLOATS)
-        emit_store(builder, arguments[0], lanes, arguments[2])
-
-    return types.none(types.int64, value, types.int64), generate
-
-
-def _spaced(builder: Any, first: Any, spacing: Any, number: int) -> list[Any]:
-    return [builder.add(first, builder.mul(spacing, I64(4 * k))) for k in range(number)]
-
-
-@define
-def load_each(_: Any, where: Any, spacing: Any, number: Any, count: Any) -> Lowering:
-    """A tuple of vectors that lie `spacing` floats apart. Their `number` must be a constant."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        places = _spaced(builder, arguments[0], arguments[1], number.literal_value)
-        vectors = [emit_load(builder, place, arguments[3]) for place in places]
-        return context.make_tuple(builder, signature.return_type, vectors)
-
-    result = types.UniTuple(FLOATS, number.literal_value)
-    return result(types.int64, types.int64, number, types.int64), generate
-
-
-@define
-def store_each(_: Any, where: Any, spacing: Any, vectors: Any, count: Any) -> Lowering:
-    """Store a tuple of vectors `spacing` floats apart."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        places = _spaced(builder, arguments[0], arguments[1], len(vectors))
-        for place, vector in zip(places, cgutils.unpack_tuple(builder, arguments[2]), strict=True):
-            emit_store(builder, place, vector, arguments[3])
-
-    return types.none(types.int64, types.int64, vectors, types.int64), generate
 
 
 @define

@@ -28,7 +28,8 @@ from gatetune.jit.kernel import (
     inlined,
     kernel,
 )
-from gatetune.jit.vector import LANES, address, load, splat, sqrt, store, total, zeros
+from gatetune.jit.memory import address, load, store
+from gatetune.jit.vector import LANES, splat, sqrt, total, zeros
 from gatetune.optim import step
 from gatetune.optim.rules import load_rule
 from gatetune.optim.step import (

@@ -4,7 +4,8 @@ import pytest
 from gatetune.jit import functions
 from gatetune.jit.denormals import flushed
 from gatetune.jit.kernel import FLOATS, kernel
-from gatetune.jit.vector import LANES, address, load, store
+from gatetune.jit.memory import address, load, store
+from gatetune.jit.vector import LANES
 
 
 def apply(function, values):

@@ -9,6 +9,9 @@ Its two plain functions of numbers run on SIMD vectors, in Triton and on tensors
 `c` are the state before the step; a cell without a `c` passes it through. `saved` is a tuple of
 `SAVED` values, at least one per gate. The `dh` returned is the part that does not go through
 `r`. `ADDITIVE` says that gates depend on x + r alone, so that `dr` is `dx`.
+
+They may use `+ - * /`, literals and the functions handed in: no `**`, no comparison and no other
+name. A cell that torch lacks needs nothing more to train and predict, but cannot go to ONNX.
 """
 
 import importlib

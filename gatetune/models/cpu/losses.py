@@ -7,7 +7,8 @@ import numba
 
 from gatetune.jit.functions import exp, log1p
 from gatetune.jit.kernel import FLAG, FLOAT, FLOATS, MATRIX, kernel
-from gatetune.jit.vector import LANES, address, load, store, total
+from gatetune.jit.memory import address, load, store
+from gatetune.jit.vector import LANES, total
 
 LABELS = numba.int32[::1]
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from gatetune.jit.kernel import FLAG, FLOAT, FLOATS, MATRIX, kernel
-from gatetune.jit.vector import LANES, address, load, splat, sqrt, store
+from gatetune.jit.memory import address, load, store
+from gatetune.jit.vector import LANES, splat, sqrt
 from gatetune.models.network import NORM_EPSILON
 
 

@@ -13,7 +13,8 @@ from gatetune.config import CELLS
 from gatetune.jit.functions import sigmoid, tanh
 from gatetune.jit.kernel import FLAG, FLOATS, INDICES, MATRIX, PANELS, Kernel, inlined, kernel
 from gatetune.jit.matmul import multiply
-from gatetune.jit.vector import LANES, add_each, address, load, load_each, store, store_each
+from gatetune.jit.memory import address, load, load_each, store, store_each
+from gatetune.jit.vector import LANES, add_each
 from gatetune.models.cells import load_cell
 
 GROUP = 48

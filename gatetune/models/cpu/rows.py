@@ -5,7 +5,8 @@ from typing import Any
 import numba
 
 from gatetune.jit.kernel import FLOAT, FLOATS, IDS, INDICES, INT, MATRIX, inlined, kernel
-from gatetune.jit.vector import LANES, address, count_from, load, splat, store
+from gatetune.jit.memory import address, load, store
+from gatetune.jit.vector import LANES, count_from, splat
 from gatetune.models import dropout
 
 LAST, MEAN, MAX = range(3)

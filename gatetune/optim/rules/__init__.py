@@ -6,7 +6,8 @@ Each has `SLOTS`, the number of state buffers that it uses, and
 
 a plain function of numbers that runs on SIMD vectors, in Triton and on tensors alike. `first`
 and `second` are the state, `momentum` and `rho` stand for β₁ and β₂ too, and `debias` is the
-pair 1 / (1 − β₁ᵗ), 1 / (1 − β₂ᵗ).
+pair 1 / (1 − β₁ᵗ), 1 / (1 − β₂ᵗ). It may use `+ - * /`, literals and `sqrt`: no `**`, no
+comparison and no other name, which not every back end has.
 """
 
 import importlib
