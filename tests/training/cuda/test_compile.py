@@ -7,7 +7,8 @@ import pytest
 
 from gatetune.config import CELLS
 
-SHARED_BYTES = {80: 166_912, 89: 101_376, 90: 232_448}  # for one block, by compute capability
+# For one block, by compute capability.
+SHARED_BYTES = {80: 166_912, 89: 101_376, 90: 232_448, 120: 101_376}
 
 
 @pytest.fixture(scope="module")

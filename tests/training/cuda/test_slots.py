@@ -1,5 +1,6 @@
 """Sharing a card: scheduling, admission, and what each kind of failure leads to."""
 
+import dataclasses
 import gc
 import weakref
 from concurrent.futures import Future
@@ -10,10 +11,12 @@ import torch
 
 from gatetune.errors import DeviceBusyError, DeviceFaultError, DivergedError, GatetuneError
 from gatetune.optim.step import coefficients
+from gatetune.shapes import EVALUATION_BYTES
 from gatetune.training.cuda.card import STREAMS, Card, Stream
 from gatetune.training.cuda.learner import LIBRARY, Learner
 from gatetune.training.cuda.slot import QUEUED_BURSTS
 from gatetune.training.cuda.slots import SPARE_BYTES, Slots, trial_bytes
+from gatetune.training.dataset import Dataset
 from gatetune.training.devices import open_device
 from gatetune.training.evaluation import score_test
 from gatetune.training.plans import training_plan
@@ -229,3 +232,10 @@ def test_a_diverged_trial_ends_alone(slots):
     with pytest.raises(DivergedError, match="stopped being finite"):
         finish(Trial(wild, dataset, slots).run_epoch())
     assert np.isfinite(finish(sound.run_epoch()).value)
+
+
+def test_a_long_forecast_is_validated_in_batches_that_fit_the_claim(slots):
+    window, outputs, short = 2, 2000, problems.make("forecast", longest=2)
+    problem = dataclasses.replace(short.problem, horizon=outputs // 2, output_size=outputs)
+    engine = slots.engine(spec("mse", output_bias="zero"), Dataset(problem, short.arrays), None)
+    assert engine.evaluation_tokens / window * outputs * 4 < EVALUATION_BYTES
