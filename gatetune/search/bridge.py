@@ -94,7 +94,7 @@ class Mirror:
 
     def _outcome(self, trial: Observation) -> dict[str, Any]:
         """TPE ignores FAIL, ranks PRUNED below COMPLETE and by step, and keeps off RUNNING."""
-        if trial.state in ("waiting", "running"):
+        if not trial.is_judged:
             return {"state": TrialState.RUNNING}
         if trial.state == "failed" or trial.value is None:
             return {"state": TrialState.PRUNED}

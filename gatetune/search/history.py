@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from gatetune.spec.domains import Params
 
+UNDER_WAY = ("waiting", "running")
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -19,6 +21,10 @@ class Observation:
     value: float | None = None
     epochs: int = 0
     seconds: float = 0.0
+
+    @property
+    def is_judged(self) -> bool:
+        return self.state not in UNDER_WAY
 
 
 def ranked(history: Sequence[Observation], loss: Callable[[float], float]) -> list[Observation]:

@@ -24,12 +24,14 @@ __all__ = ["Observation", "Params", "history_wanted", "propose"]
 # A sampler learns from the best and the latest trials, so its time stays flat as a study grows.
 BEST = 20
 LATEST = 60
+# Among many slots the latest are all still running, and TPE needs poor trials to learn from too.
+JUDGED = 30
 _NEARBY_TRIES = 20
 
 
-def history_wanted(study: ResolvedStudy) -> tuple[int, int]:
-    """How many of the best trials and of the latest (in any state) `propose` needs."""
-    return (0, 0) if study.sampler in ("grid", "random") else (BEST, LATEST)
+def history_wanted(study: ResolvedStudy) -> tuple[int, int, int]:
+    """How many `propose` needs of the best trials, the latest, and the latest that are judged."""
+    return (0, 0, 0) if study.sampler in ("grid", "random") else (BEST, LATEST, JUDGED)
 
 
 def propose(
@@ -93,8 +95,10 @@ def _sampler(
 
 
 def _bounded(history: Sequence[Observation], study: ResolvedStudy) -> list[Observation]:
-    latest = sorted(history, key=lambda trial: trial.number)[-LATEST:]
-    kept = {trial.number: trial for trial in (*ranked(history, study.loss)[:BEST], *latest)}
+    in_order = sorted(history, key=lambda trial: trial.number)
+    judged = [trial for trial in in_order if trial.is_judged]
+    wanted = (*ranked(history, study.loss)[:BEST], *in_order[-LATEST:], *judged[-JUDGED:])
+    kept = {trial.number: trial for trial in wanted}
     return [kept[number] for number in sorted(kept)]
 
 

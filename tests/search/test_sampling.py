@@ -35,8 +35,9 @@ def bowl(params):
 
 def wanted(resolved, history):
     """What the service reads for the sampler."""
-    best, latest = history_wanted(resolved)
-    recent = history[max(len(history) - latest, 0) :]
+    best, latest, judged = history_wanted(resolved)
+    newest = history[::-1]
+    recent = newest[:latest] + [trial for trial in newest if trial.is_judged][:judged]
     return list({t.number: t for t in ranked(history, resolved.loss)[:best] + recent}.values())
 
 

@@ -1,3 +1,5 @@
+from gatetune.search import sampling
+from gatetune.search.bridge import Mirror
 from gatetune.search.ladder import RUNG_WINDOW
 from gatetune.service.scheduling import proposals, runs
 
@@ -18,6 +20,22 @@ def test_auto_fills_32_slots_with_its_first_call(user):
     user.submit(budget={"seconds": 30}, sampler="auto", pruner="asha", space=None)
     leases = user.worker(slots=32).call(want=32).leases
     assert len({lease.spec.config for lease in leases}) == 32
+
+
+def test_tpe_sees_poor_trials_though_all_the_latest_are_running(user, monkeypatch):
+    space = {"dropout": "auto"}
+    study = user.submit(budget={"trials": 500, "max_epochs": 1}, sampler="tpe", space=space)
+    worker = user.worker(slots=200, score=lambda lease, epoch: 1 / (1 + lease.trial))
+    leases = []
+    while len(leases) < 40 + sampling.LATEST:
+        leases += worker.call(want=40 + sampling.LATEST - len(leases)).leases
+    worker.call([worker.work(lease) for lease in leases if lease.trial < 40])
+    shown = []
+    monkeypatch.setattr(Mirror, "show", lambda _, trials: shown.extend(trials))
+
+    proposals.sample(user.store, study, 1)
+
+    assert [trial.number for trial in shown if trial.is_judged] == list(range(40))
 
 
 def test_a_call_takes_the_last_trials_that_another_made_as_spares(user, monkeypatch):

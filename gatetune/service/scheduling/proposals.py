@@ -4,7 +4,7 @@ import threading
 
 from sqlalchemy import bindparam, insert, select
 
-from gatetune.search.history import Observation
+from gatetune.search.history import UNDER_WAY, Observation
 from gatetune.service.scheduling import runs, searching
 from gatetune.service.storage.database import Transaction
 from gatetune.service.storage.store import Store
@@ -26,6 +26,11 @@ _TRIALS = select(Run.trial, Run.params, Run.state, Run.value, Run.epochs, Run.se
 _OF_ARM = _TRIALS.where(Run.trial % bindparam("arms") == bindparam("arm"))
 _LATEST = _OF_ARM.where(Run.trial >= bindparam("first")).order_by(Run.trial)
 _BEST = _OF_ARM.where(Run.loss.is_not(None)).order_by(Run.loss, Run.id).limit(bindparam("best"))
+_JUDGED_BEFORE = (
+    _OF_ARM.where(Run.trial < bindparam("first"), Run.state.not_in(UNDER_WAY))
+    .order_by(Run.trial.desc())
+    .limit(bindparam("lacking"))
+)
 
 
 def sample(storage: Store, study_id: str, count: int) -> tuple[int, list[Params]] | None:
@@ -82,13 +87,17 @@ def _columns(value: object) -> dict[str, object]:
 
 
 def _history(
-    tx: Transaction, study: Study, trial: int, best: int, latest: int
+    tx: Transaction, study: Study, trial: int, best: int, latest: int, judged: int
 ) -> list[Observation]:
     """What came before this trial in its arm."""
     arms = study.plan.arm_count
     first = trial - latest * arms
     values = {"study": study.id, "arms": arms, "arm": trial % arms, "first": first, "best": best}
     rows = list(tx.connection().execute(_LATEST, values)) if latest else []
+    lacking = judged - sum(row.state not in UNDER_WAY for row in rows)
+    if lacking > 0 and first > 0:
+        rows += tx.connection().execute(_JUDGED_BEFORE, values | {"lacking": lacking})
     if best and first > 0:
         rows += [row for row in tx.connection().execute(_BEST, values) if row.trial < first]
-    return [Observation(row.trial // arms, *row[1:]) for row in rows]
+    distinct = {row.trial: row for row in rows}.values()
+    return [Observation(row.trial // arms, *row[1:]) for row in distinct]
