@@ -1,5 +1,6 @@
 """The space of `task: external`, whose names and values mean nothing to gatetune."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -90,7 +91,17 @@ def _entry(entry: Any, field: str) -> Entry:
         return _value(entry, field)
     if not entry:
         raise InputError("the list is empty; give at least one value", field)
-    return [_value(value, field) for value in entry]
+    return _told_apart([_value(value, field) for value in entry], field)
+
+
+def _told_apart(values: list[Value], field: str) -> list[Value]:
+    """1, 1.0 and true would count as one choice, though a script may treat each differently."""
+    first: dict[Value, Value] = {}
+    for value in values:
+        if type(twin := first.setdefault(value, value)) is not type(value):
+            pair = f"{json.dumps(twin)} and {json.dumps(value)}"
+            raise InputError(f"{pair} count as one value; put one of them in quotes", field)
+    return values
 
 
 def _value(value: Any, field: str) -> Value:

@@ -70,6 +70,8 @@ def test_names_and_values_are_kept_as_they_were_written():
         ("objective: loss", "space"),
         ("objective: loss\nspace: {x: [[1, 2]]}", "space.x"),
         ("objective: loss\nspace: {x: [1e999]}", "space.x"),
+        ("objective: loss\nspace: {x: [1, true]}", "space.x"),
+        ("objective: loss\nspace: {x: [1, 0.5, 1.0]}", "space.x"),
         ("objective: loss\nspace: {x: {low: 0, high: 5, log: true}}", "space.x.low"),
         ("objective: loss\nspace: {x: 1}\ndata: {train: a.csv}", "data"),
     ],
@@ -91,8 +93,9 @@ def test_a_study_over_plain_http(user):
     assert script.send(first, "report", epoch=2, value=1).status_code == 422
     assert script.send(first, "tell").status_code == 422
     reports = [{"epoch": 1, "value": 0.5}, {"epoch": 1, "value": 0}, {}, {"value": 0.7}]
+    reports += [{"epoch": 3, "value": 0.1}, {"epoch": 4, "value": 0.1}]  # past max_epochs
     actions = [script.send(first, "report", **news).json()["action"] for news in reports]
-    assert actions == ["continue"] * 3 + ["stop"]
+    assert actions == ["continue"] * 3 + ["stop"] * 3
     assert [point["value"] for point in user.curve(script.id, 0)] == [0.5, 0.7]
     assert [script.send(first, "tell").json()["value"] for _ in range(2)] == [0.5, 0.5]
     assert script.send(first, "tell", value=0).status_code == 409

@@ -24,13 +24,16 @@ def is_sound(value: float) -> bool:
 def record(
     tx: Transaction, study: Study, run: Run, values: Sequence[float | None], last: int | None
 ) -> None:
-    """`values` are those of the epochs up to `last`. Those that are known are repeats."""
+    """`values` are those of the epochs up to `last`. Repeats and any past the limit are dropped."""
+    limit = study.plan.max_epochs
+    if not run.job or run.epochs >= limit:
+        return
     first = last - len(values) + 1 if last else run.epochs + 1
-    if run.job and not 0 < first <= run.epochs + 1:
+    if not 0 < first <= run.epochs + 1:
         raise InputError(
             f"should be {run.epochs + len(values)}: epochs count from 1, with no gaps", "epoch"
         )
-    new = values[run.epochs + 1 - first :] if run.job else []
+    new = values[run.epochs + 1 - first : limit + 1 - first]
     points, why_pruned = [], None
     for value in new:
         if why_pruned or value is None or not is_sound(value):
