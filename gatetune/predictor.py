@@ -15,8 +15,7 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source
 from gatetune.data.tasks import load_task
 from gatetune.errors import InputError
-from gatetune.ragged import owners_of
-from gatetune.scores import Array
+from gatetune.ragged import Array, owners_of
 from gatetune.training.model import Model
 
 _CHUNK_INPUTS = 2048

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gatetune.ragged import Array as Array
+from gatetune.ragged import Array
 
 _RESAMPLES = 2000
 _GROUPS = 512

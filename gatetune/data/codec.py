@@ -12,7 +12,7 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, Table, table_from_records
 from gatetune.data.request import CELL_KEYS, ending_of
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
 

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 from safetensors.numpy import save_file
 
 from gatetune.config import Problem, Split
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 
 class Summary(TypedDict):

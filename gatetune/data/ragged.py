@@ -7,8 +7,7 @@ import numpy as np
 
 from gatetune.data import limits
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of
 
 _BLOCK = 1 << 17
 

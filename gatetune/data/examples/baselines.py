@@ -6,7 +6,8 @@ import numpy as np
 
 from gatetune.config import Split
 from gatetune.data.prepared import Baseline
-from gatetune.scores import Array, Outcomes, score
+from gatetune.ragged import Array
+from gatetune.scores import Outcomes, score
 
 
 def scored(name: str, objective: str, outcomes: Callable[[Split], Outcomes]) -> Baseline:

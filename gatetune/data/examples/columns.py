@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from gatetune.data.readers import Column, Table, kind_of, to_numbers
 from gatetune.data.wording import listed
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
 

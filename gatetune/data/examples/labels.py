@@ -15,7 +15,7 @@ from gatetune.data.readers import Labels, to_labels
 from gatetune.data.request import Request, Tables
 from gatetune.data.wording import listed
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 _ID_LIKE_FROM = 20
 _SPAN_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")

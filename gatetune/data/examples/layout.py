@@ -7,8 +7,7 @@ import numpy as np
 
 from gatetune.config import Problem, Split
 from gatetune.data.examples.splits import Splits
-from gatetune.ragged import offsets_of, owners_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of, owners_of, ranges
 
 SAMPLES = 3
 

@@ -12,7 +12,7 @@ from gatetune.data.examples.labels import caseless, read_labels
 from gatetune.data.examples.splits import Splits, split_examples
 from gatetune.data.ragged import first_occurrence
 from gatetune.data.request import Request, Tables
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from gatetune.config import SPLITS, Split
 from gatetune.data.ragged import first_occurrence
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 Splits = dict[Split, Array]
 

@@ -18,7 +18,7 @@ from gatetune.data.ragged import blocks
 from gatetune.data.readers import Column, Labels, Table, kind_of, to_labels, to_numbers
 from gatetune.data.request import Request
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 from gatetune.spec.fields import quoted
 
 _MOST_CATEGORIES = 50

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from gatetune.data.ragged import blocks
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 Unit = Literal["number", "microsecond", "business day", "month"]
 

@@ -21,8 +21,7 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, Table, read_table, to_numbers
 from gatetune.data.wording import listed
 from gatetune.errors import InputError
-from gatetune.ragged import owners_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, owners_of, ranges
 from gatetune.spec.definition import DataSpec
 from gatetune.spec.fields import quoted
 

@@ -9,7 +9,7 @@ from gatetune.data.forecasting.timeline import Timeline
 from gatetune.data.readers import Column, Table, kind_of, to_numbers
 from gatetune.data.request import Request
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 _SAMPLED_ROWS = 100_000
 _MOST_CODES = 10

@@ -10,8 +10,7 @@ from gatetune.data.examples.columns import ColumnKey, find_all, given_columns, k
 from gatetune.data.examples.labels import joined_labels
 from gatetune.data.readers import Labels, Table, find_time_columns, to_labels, to_times
 from gatetune.data.request import Request
-from gatetune.ragged import ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, ranges
 
 _BETWEEN_KEYS = " / "
 

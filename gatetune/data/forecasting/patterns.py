@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from gatetune.data.inputs.scaling import fill_forward
-from gatetune.ragged import offsets_of, owners_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of, owners_of, ranges
 
 _SAMPLED_STEPS = 1_100_000  # two years of minutes
 # Cycles with unrelated phases pass this about twice in a hundred.

@@ -9,8 +9,7 @@ import numpy as np
 from gatetune.data.forecasting.clock import Clock, spelled
 from gatetune.data.ragged import blocks
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of
 
 # Makes the error for a row, from a message and the setting to change.
 Refusal = Callable[[int, str, str], InputError]

@@ -16,8 +16,8 @@ from gatetune.data.forecasting.timeline import Refusal, Timeline
 from gatetune.data.prepared import Baseline
 from gatetune.data.request import Request
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of, owners_of, ranges
-from gatetune.scores import Array, Outcomes, score
+from gatetune.ragged import Array, offsets_of, owners_of, ranges
+from gatetune.scores import Outcomes, score
 
 _LONGEST_HORIZON = 24
 _WINDOWS = (24, 104)

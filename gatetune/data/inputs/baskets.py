@@ -12,8 +12,7 @@ from gatetune.data.inputs.tokens import Tokens, normalized
 from gatetune.data.inputs.vocabulary import Vocabulary
 from gatetune.data.ragged import Batch, check_lengths, fingerprints
 from gatetune.data.readers import Column, to_lists
-from gatetune.ragged import offsets_of, owners_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of, owners_of, ranges
 
 
 @dataclass(frozen=True)

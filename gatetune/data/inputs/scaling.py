@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from gatetune.data.ragged import blocks
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 # Far beyond any real value, yet its square is finite in float32.
 _FARTHEST = 1e12

@@ -18,8 +18,7 @@ from gatetune.data.ragged import Batch, check_lengths, fingerprints
 from gatetune.data.readers import Series, Table, to_series
 from gatetune.data.request import Request, Tables
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of, ranges
 from gatetune.spec.definition import DataSpec
 
 _SHOWN_STEPS = 5

@@ -12,7 +12,7 @@ from gatetune.data.examples.layout import Steps
 from gatetune.data.inputs.tokens import Tokens, normalized
 from gatetune.data.inputs.vocabulary import Vocabulary, learn_words
 from gatetune.data.request import Request
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 _SHAPE_LENGTH = 4
 _FEWEST_USES = 2

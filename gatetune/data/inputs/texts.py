@@ -19,7 +19,7 @@ from gatetune.data.ragged import Batch, check_lengths, fingerprints
 from gatetune.data.readers import Column, Table
 from gatetune.data.request import Request, Tables
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 # Stands between the texts of several columns.
 _SEPARATOR = " \N{SYMBOL FOR RECORD SEPARATOR} "

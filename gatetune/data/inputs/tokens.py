@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from gatetune.data.ragged import blocks, runs
-from gatetune.scores import Array
+from gatetune.ragged import Array
 from gatetune.spec.definition import DataSpec
 
 _CHUNK_BYTES = 1 << 19

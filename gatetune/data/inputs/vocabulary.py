@@ -17,7 +17,7 @@ from gatetune.data.ragged import blocks
 from gatetune.data.readers import read_vectors
 from gatetune.data.request import Request
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 UNKNOWN = 0
 # Rarer words add little but parameters, which every training step has to update.

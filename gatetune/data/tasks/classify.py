@@ -13,7 +13,7 @@ from gatetune.data.prepared import Prepared
 from gatetune.data.ragged import Batch
 from gatetune.data.readers import Column, read_table, to_labels
 from gatetune.data.request import Request, release
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 
 class TaskCodec(SequenceCodec):

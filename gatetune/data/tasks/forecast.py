@@ -27,7 +27,7 @@ from gatetune.data.prepared import Prepared
 from gatetune.data.readers import kind_of, read_table, to_numbers
 from gatetune.data.request import Request, Tables, release
 from gatetune.errors import InputError
-from gatetune.scores import Array
+from gatetune.ragged import Array
 
 TaskCodec = ForecastCodec
 

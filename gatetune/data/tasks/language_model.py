@@ -30,8 +30,7 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, format_of, read_lines, read_text
 from gatetune.data.request import Request
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of
 from gatetune.spec.definition import DataSpec
 
 _UNROLL = {"word": 35, "char": 64}

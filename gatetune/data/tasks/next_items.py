@@ -20,8 +20,8 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Source, Table, kind_of, read_table
 from gatetune.data.request import Request, release
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of, owners_of
-from gatetune.scores import Array, Outcomes
+from gatetune.ragged import Array, offsets_of, owners_of
+from gatetune.scores import Outcomes
 from gatetune.spec.definition import DataSpec
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}", re.ASCII)

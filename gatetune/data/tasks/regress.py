@@ -15,7 +15,8 @@ from gatetune.data.ragged import Batch
 from gatetune.data.readers import Column, kind_of, read_table, to_numbers
 from gatetune.data.request import Request, release
 from gatetune.errors import InputError
-from gatetune.scores import Array, Outcomes
+from gatetune.ragged import Array
+from gatetune.scores import Outcomes
 
 
 class TaskCodec(SequenceCodec):

@@ -22,8 +22,7 @@ from gatetune.data.ragged import Batch, check_lengths, fingerprints
 from gatetune.data.readers import Source, format_of, read_sentences, read_text, to_lists
 from gatetune.data.request import Request, release
 from gatetune.errors import InputError
-from gatetune.ragged import offsets_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, offsets_of, ranges
 from gatetune.spec.definition import DataSpec
 
 _AFFIXES = (-1, -2, -3, -4, 1, 2, 3)

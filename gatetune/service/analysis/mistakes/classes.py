@@ -3,8 +3,7 @@
 import numpy as np
 
 from gatetune.data.codec import log_softmax
-from gatetune.ragged import ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, ranges
 from gatetune.service.analysis.mistakes.inputs import UNKNOWN, text_of
 from gatetune.service.analysis.mistakes.sample import Sample
 from gatetune.spec.insights import Confusion, ItemRate, Miss

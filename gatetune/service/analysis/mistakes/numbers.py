@@ -3,7 +3,7 @@
 import numpy as np
 
 from gatetune.data.codec import with_nulls
-from gatetune.scores import Array
+from gatetune.ragged import Array
 from gatetune.service.analysis.mistakes.sample import Sample, spaced
 from gatetune.spec.insights import Forecast, Values
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from gatetune.data.ragged import Batch
 from gatetune.predictor import Predictor
-from gatetune.ragged import Indices, offsets_of, ranges
-from gatetune.scores import Array
+from gatetune.ragged import Array, Indices, offsets_of, ranges
 from gatetune.training.dataset import Dataset, Examples
 
 _MOST_EXAMPLES = 5000
