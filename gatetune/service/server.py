@@ -49,6 +49,8 @@ class Server:
         # Rows and documents die young. Python's default promotes them, and then stalls every
         # request to walk the whole heap.
         gc.set_threshold(_YOUNG_OBJECTS)
+        # Before there is a second thread, since building the routes changes the warning filters.
+        self._app.middleware_stack = self._app.build_middleware_stack()
         # The socket listens already, so a request may be sent before the thread is ready for it.
         self._thread.start()
         return self
