@@ -93,7 +93,7 @@ def test_without_triton_trials_train_on_the_library():
 
 
 def test_a_card_that_is_not_there_is_refused():
-    with pytest.raises(GatetuneError, match=r"CUDA|device"):
+    with pytest.raises(GatetuneError, match=r"CUDA|NVIDIA|device"):
         open_device("cuda:99")
 
 
