@@ -10,6 +10,7 @@ from gatetune.spec.api import ENDED
 _POLL_SECONDS = 0.25
 _VARIANTS = {
     "gatetune": {},
+    "confirmed": {"confirm": True},
     "no first guess": {"sampler": "tpe"},
     "no ladder": {"pruner": "none"},
     "no averaging": {"space": {"weight_averaging": False}},
