@@ -91,16 +91,21 @@ class ResolvedStudy(BaseModel):
         """One arm as a study of its own, which numbers its trials from 0."""
         if self.compare is None:
             return self
-        fixed = {self.compare: self.compared[index]}
-        space = self.search_space().fixed(self.compare, self.compared[index])
+        value = self.compared[index]
+        space = self.search_space().fixed(self.compare, value)
+        try:
+            first_guess = self.limits.first_guess(space)
+        except InputError as error:
+            message = f"for the compared {self.compare} {quoted(value)}, {error.message}"
+            raise InputError(message, error.field) from None
         own: dict[str, object] = {
             "space": space.domains,
             "compare": None,
             "compared": [],
             "size": None,
         }
-        arm = self.model_copy(update=own | {"first_guess": self.limits.first_guess(space)})
-        arm = arm.starting_from([starts.nearest(space, each | fixed) for each in self.start_from])
+        arm = self.model_copy(update=own | {"first_guess": first_guess})
+        arm = arm.starting_from([starts.nearest(space, each) for each in self.start_from])
         return arm.model_copy(update={"size": arm.count()}) if self.size else arm
 
     def proposal_number(self, number: int) -> int:
