@@ -308,3 +308,10 @@ def test_the_databases_work_for_a_trial_is_the_same_at_20_000_trials(user, clien
         for name, listener in listeners.items():
             event.remove(engine, name, listener)
         engine.dispose()
+
+
+def test_a_scripts_finalists_are_different_configurations(client):
+    study = client.submit(definition(14, space={"x": [1, 2, 3]}, confirm={"top": 3, "seeds": 1})).id
+    client.optimize(study, lambda trial: trial.params["x"])
+    trials = {trial.number: trial.params["x"] for trial in client.trials(study)}
+    assert sorted(trials[each.trial] for each in client.study(study).result.finalists) == [1, 2, 3]

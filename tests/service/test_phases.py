@@ -47,6 +47,18 @@ def test_the_best_epoch_of_the_best_trial_is_scored_and_served(user, objective, 
     assert [path.name for path in user.blobs("studies/*/*")] == [test.weights.rpartition("/")[2]]
 
 
+def test_repeats_of_one_configuration_take_one_place_among_the_finalists(user):
+    def score(lease, _):
+        lucky, sound = (0.5, 0.8) if is_fresh(lease) else (0.9, 0.7)
+        return lucky if lease.spec.config.hidden_size == 4 else sound
+
+    study = user.submit(space={"hidden_size": [4, 8]}, budget={"trials": 12}, confirm={"top": 2})
+    user.worker(score=score).drain()
+    result = user.study(study)["result"]
+    assert result["confirmed"] and result["params"]["hidden_size"] == 8
+    assert len(result["finalists"]) == 2
+
+
 def test_a_small_halving_study_ends_with_fully_trained_winners(user):
     study = user.submit(budget={"trials": 8, "max_epochs": 6}, pruner="asha", sampler="auto")
     worker = user.worker()

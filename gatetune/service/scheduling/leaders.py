@@ -3,7 +3,7 @@
 import math
 from itertools import zip_longest
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from gatetune.search import confirmation
 from gatetune.search.confirmation import NO_CONTEST, Contest
@@ -25,6 +25,7 @@ _BEST = (
     select(Run)
     .filter_by(study_id=bindparam("study"), repeat=0)
     .where(Run.loss.is_not(None), Run.trial % bindparam("arms") == bindparam("arm"))
+    .where(Run.fingerprint.not_in(bindparam("known", expanding=True)))
     .order_by(Run.loss, Run.id)
     .limit(bindparam("kept"))
 )
@@ -35,12 +36,12 @@ def refresh(tx: Transaction, study: Study) -> list[list[Run]]:
     """Each arm's leaders, best first. Brings all that follows from them up to date."""
     kept = _kept(study)
     arms = ranked(tx, study)
-    for run in (run for arm in arms for run in arm[kept:]):
-        # One with a test score won before the study was reopened, and may win again.
-        if not run.test:
-            runs.drop_weights(tx, run)
-    leaders = [arm[:kept] for arm in arms]
+    leaders = [_without_repeats(arm)[:kept] for arm in arms]
     everyone = sorted((run for arm in leaders for run in arm), key=lambda run: run.standing)
+    for run in (run for arm in arms for run in arm):
+        # One with a test score won before the study was reopened, and may win again.
+        if run not in everyone and not run.test:
+            runs.drop_weights(tx, run)
     study.best_trial = everyone[0].trial if everyone else None
     study.weights_bar = everyone[-1].value if len(everyone) == kept * len(arms) else None
     _set_time_aside(tx, study, leaders)
@@ -50,14 +51,13 @@ def refresh(tx: Transaction, study: Study) -> list[list[Run]]:
 def ranked(tx: Transaction, study: Study) -> list[list[Run]]:
     """For each arm, the trials that could be the result, best first."""
     arms = study.plan.arm_count
-    values = {"study": study.id, "arms": arms, "kept": _kept(study)}
     if study.is_external:
-        return [list(tx.scalars(_BEST_ENDED, values | {"arm": arm})) for arm in range(arms)]
-    found = {run for run in tx.scalars(_WITH_WEIGHTS, values) if run.repeat == 0}
+        return [_best(tx, study, arm, _BEST_ENDED) for arm in range(arms)]
+    found = {run for run in tx.scalars(_WITH_WEIGHTS, {"study": study.id}) if run.repeat == 0}
     # A leader that fails leaves its place to a trial whose weights were not kept. If that one wins,
     # they are trained again for the test.
     if study.trial_counts.get("failed"):
-        found.update(run for arm in range(arms) for run in tx.scalars(_BEST, values | {"arm": arm}))
+        found.update(run for arm in range(arms) for run in _best(tx, study, arm, _BEST))
     stored = sorted(found, key=lambda run: run.standing)
     return [[run for run in stored if run.trial % arms == arm] for arm in range(arms)]
 
@@ -79,6 +79,25 @@ def plan_contest(tx: Transaction, study: Study, leaders: list[list[Run]]) -> Con
 
 def _kept(study: Study) -> int:
     return max(_LEAST_KEPT, study.plan.confirm.top if study.plan.confirm else 0)
+
+
+def _best(tx: Transaction, study: Study, arm: int, query: Select[Run]) -> list[Run]:
+    kept, found = _kept(study), list[Run]()
+    values = {"study": study.id, "arms": study.plan.arm_count, "arm": arm, "kept": kept}
+    while len(found) < kept:
+        more = tx.scalars(query, values | {"known": [run.fingerprint for run in found]}).all()
+        found = _without_repeats([*found, *more])
+        if len(more) < kept:
+            break
+    return found
+
+
+def _without_repeats(ranking: list[Run]) -> list[Run]:
+    """A small space is tried more than once, and a configuration is no rival to itself."""
+    first: dict[int, Run] = {}
+    for run in ranking:
+        first.setdefault(run.fingerprint, run)
+    return list(first.values())
 
 
 def _set_time_aside(tx: Transaction, study: Study, leaders: list[list[Run]]) -> None:
