@@ -25,7 +25,7 @@ def resume(study: StudyId, server: ServerUrl = None, as_json: Json = False) -> N
 
 def change(
     study: StudyId,
-    trials: Annotated[int | None, Option(metavar="N", help="The new total of trials.")] = None,
+    trials: Annotated[str | None, Option(metavar="N", help="The new total of trials.")] = None,
     seconds: Annotated[str | None, Option(metavar="S", help="The new total of seconds.")] = None,
     priority: Annotated[
         int | None, Option(metavar="P", help="Each step doubles its share.")
@@ -36,9 +36,10 @@ def change(
     """Change a study's budget or priority.
 
     A larger budget reopens a completed study, which then needs `gatetune serve` to train.
+    `null` lifts one of the two limits.
     """
     given = {"trials": trials, "seconds": seconds}
-    budget = {key: value for key, value in given.items() if value is not None}
+    budget = {key: None if value == "null" else value for key, value in given.items() if value}
     if not budget and priority is None:
         raise InputError("give --trials, --seconds or --priority")
     _steer(lambda client: client.change(study, budget=budget, priority=priority), server, as_json)

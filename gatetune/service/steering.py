@@ -70,7 +70,8 @@ def _apply(tx: Transaction, study: Study, plan: ResolvedStudy) -> None:
     before, after = _limits(study.plan), _limits(plan)
     if study.phase != "search":
         if not any(after[key] > before[key] for key in after):
-            raise ConflictError("The search is over, so only a larger budget can change it.")
+            limits = " or ".join(f"{n:g} {key}" for key, n in before.items() if n < math.inf)
+            raise ConflictError(f"The search is over. To reopen it, raise its limit of {limits}.")
         for key, used in (("trials", study.trial_count), ("seconds", study.seconds_used)):
             if used >= after[key]:
                 raise InputError(f"should be above the {used:g} that are used", f"budget.{key}")

@@ -127,7 +127,8 @@ def test_a_comparison_is_extended_and_read_from_the_command_line(machine, client
     space = SMALL | {"cell": ["gru", "rnn"]}
     file = machine.study_file(compare="cell", space=space, budget=budget, confirm=confirm)
     study = machine.json("submit", file, "--wait")["id"]
-    assert machine.json("change", study, "--trials", 6, "--priority", 1)["priority"] == 1
+    changed = machine.json("change", study, "--trials", 6, "--seconds", "null", "--priority", 1)
+    assert (changed["priority"], changed["budget"]["trials"]) == (1, 6)
     table = [line.split() for line in machine.run("watch", study)[0].splitlines()[2:5]]
     assert table[0][:2] == ["cell", "validation"] and {table[1][0], table[2][0]} == {"gru", "rnn"}
     assert client.study(study).result.test_evaluations == 2

@@ -134,6 +134,12 @@ def test_a_change_that_cannot_work_changes_nothing(user, body, status, field):
     assert user.study(study) == before
 
 
+def test_a_second_limit_is_no_larger_budget_and_the_first_is_named(user):
+    study = user.submit(budget={"trials": 2})
+    user.worker().drain()
+    assert "its limit of 2 trials." in patch(user, study, budget={"seconds": 600}).json()["detail"]
+
+
 def test_each_step_of_priority_doubles_a_studys_share(user):
     low, high = (user.submit(budget={"trials": 99}) for _ in range(2))
     assert patch(user, high, priority=1).json()["priority"] == 1
@@ -162,6 +168,22 @@ def test_a_study_starts_from_the_best_of_another_moved_into_its_space(user):
     assert [t["params"] for t in user.trials(study)] == [
         trial["params"] | {"hidden_size": 16} for trial in best
     ]
+
+
+def test_a_comparison_does_not_start_one_optimizer_at_anothers_rate(user):
+    space = {"optimizer": ["adam", "adadelta"], "learning_rate": "auto"}
+    keys = {"space": space, "compare": "optimizer", "sampler": "auto"}
+    start = [{"optimizer": "adam", "learning_rate": 0.002}]
+    plain, started = user.submit(**keys), user.submit(**keys, start_from=start)
+    user.worker(slots=4).drain()
+    own, rates = ([t["params"]["learning_rate"] for t in user.trials(s)] for s in (plain, started))
+    assert rates == [0.002, own[1]]
+
+
+def test_the_compared_value_that_is_too_large_is_named(user):
+    keys = {"space": {"hidden_size": [4, 512]}, "compare": "hidden_size", "max_parameters": 50_000}
+    refusal = user.http.post("/v1/studies", json=user.definition(**keys)).json()
+    assert refusal["field"] == "max_parameters" and "hidden_size 512" in refusal["detail"]
 
 
 @pytest.mark.parametrize(
