@@ -61,6 +61,12 @@ def test_the_example_of_ones_own_code(machine):
     assert run_examples("external.md")["study"].result.validation < 0.01
 
 
+def test_the_example_of_a_comparison_is_accepted(machine):
+    (machine.folder / "questions.csv").write_bytes(machine.reviews.read_bytes())
+    (machine.folder / "compare.yaml").write_text(examples("compare.md", "yaml"))
+    assert machine.run("check", "compare.yaml")[0].startswith("The study is valid.")
+
+
 def use_every_method(client, file):
     dataset = client.upload(file)
     assert client.dataset(dataset.id) in client.datasets()

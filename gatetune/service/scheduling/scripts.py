@@ -99,7 +99,7 @@ def tell(store: Store, timing: Timing, study_id: str, number: int, news: api.Tel
         elif news.value is not None and not script_reports.is_sound(news.value):
             script_reports.diverge(tx, study, run, news.value)
         elif news.value is None and run.value is None and news.state == "complete":
-            raise InputError("is required, since the trial has reported none", "value")
+            raise InputError("is required: the trial neither reported nor returned one", "value")
         else:
             if news.value not in (None, run.value):
                 script_reports.set_value(study, run, news.value, None)
