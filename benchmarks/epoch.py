@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import hosting, workloads
 from gatetune.config import TrialSpec
+from gatetune.spec.api import ENDED
 from gatetune.training.devices import open_device
 from gatetune.training.trial import Trial
 from gatetune.training.work import finish
-from tests.servers.programs import until
 
 
 def timed(action):
@@ -42,8 +42,10 @@ def peer_and_bare_seconds(peer, workload, configs):
         yield theirs, timed(lambda trial=trial: finish(trial.run_epoch()))
 
 
-def searching(study):
-    return study.progress.phase == "search"
+def await_search(client, study):
+    while study.progress.phase == "search" and study.state not in ENDED:
+        time.sleep(hosting.POLL_SECONDS)
+        study = client.study(study.id)
 
 
 def service_seconds(client, folder, name, configs):
@@ -66,7 +68,7 @@ def service_seconds(client, folder, name, configs):
     definition = hosting.on_splits(folder, name, space=space, start_from=listed, budget=budget)
     study = client.submit(definition | {"confirm": False})
     # The peer's clock leaves out the test score too.
-    seconds = timed(lambda: until(lambda: not searching(client.study(study.id)), seconds=3600))
+    seconds = timed(lambda: await_search(client, study))
     client.wait(study.id)
     epochs = [trial.seconds for trial in client.trials(study.id, "complete")]
     return [epoch + (seconds - sum(epochs)) / len(epochs) for epoch in epochs]

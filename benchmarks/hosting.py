@@ -12,6 +12,9 @@ from gatetune.client import Client, UnreachableError
 from gatetune.config import SPLITS
 from tests.servers.programs import until
 
+# Polls share the core with the training that is timed.
+POLL_SECONDS = 0.25
+
 
 @contextmanager
 def serving(slots):

@@ -7,7 +7,6 @@ from benchmarks.quality import data_sets
 from benchmarks.quality.record import Run
 from gatetune.spec.api import ENDED
 
-_POLL_SECONDS = 0.25
 _VARIANTS = {
     "gatetune": {},
     "confirmed": {"confirm": True},
@@ -23,7 +22,7 @@ def search(entry, client, splits):
     study = client.submit(definition(entry, client, splits))
     curve = []
     while study.state not in ENDED:
-        time.sleep(_POLL_SECONDS)
+        time.sleep(hosting.POLL_SECONDS)
         study = client.study(study.id)
         if study.best and (not curve or _loss(study, study.best.value) < curve[-1][1]):
             curve.append(
